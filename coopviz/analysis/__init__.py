@@ -1,0 +1,1 @@
+"""Exact answers about layouts, indices and threads."""

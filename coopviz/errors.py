@@ -1,0 +1,57 @@
+"""The errors that coopviz raises on purpose."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Collection
+from typing import Any
+
+_EXCERPT = 50  # characters shown on each side of the place
+
+
+class InputError(ValueError):
+    """Input that cannot be used. With `text` and `position`, the message repeats the line and points at the place."""
+
+    def __init__(self, message: str, text: str | None = None, position: int = 0) -> None:
+        self.reason = message
+        super().__init__(message if text is None else _pointing(message, text, position))
+
+
+class NoGpuError(RuntimeError):
+    """A call needs CuPy and an NVIDIA GPU, and this machine lacks one of them."""
+
+
+def _pointing(message: str, text: str, position: int) -> str:
+    position = max(0, min(position, len(text)))
+    start = text.rfind("\n", 0, position) + 1
+    end = text.find("\n", position)
+    end = len(text) if end < 0 else end
+    left, right = max(start, position - _EXCERPT), min(end, position + _EXCERPT)
+    before = ("..." if left > start else "") + text[left:position]
+    after = text[position:right] + ("..." if right < end else "")
+    line = text.count("\n", 0, position) + 1
+    place = f"line {line}, " if "\n" in text.rstrip() else ""
+    shown = "".join(c if c.isprintable() else " " for c in before + after)
+    return f"{message} ({place}column {position - start + 1})\n  {shown}\n  {' ' * len(before)}^"
+
+
+def whole(value: Any, what: str, low: int | None = None, high: int | None = None) -> int:
+    """`value` as an int within `low` and `high`, both included, or an InputError that names `what`."""
+    try:
+        number = operator.index(value)
+    except TypeError:
+        raise InputError(f"{what} must be a whole number, not {value!r:.80}") from None
+    if number.bit_length() > 128:
+        raise InputError(f"{what} is too large: it has {number.bit_length()} bits")
+    if low is not None and number < low:
+        raise InputError(f"{what} must be at least {low:,}, not {number:,}")
+    if high is not None and number > high:
+        raise InputError(f"{what} must be at most {high:,}, not {number:,}")
+    return number
+
+
+def one_of(value: Any, what: str, choices: Collection[Any]) -> Any:
+    """`value` if it is among `choices`, or an InputError that lists them."""
+    if isinstance(value, str | int) and value in choices:
+        return value
+    raise InputError(f"{what} must be one of {', '.join(map(repr, choices))}, not {value!r:.80}")

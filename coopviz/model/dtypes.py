@@ -1,0 +1,33 @@
+"""Element types under the names that NumPy, CUDA, TileLang and Triton give them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from coopviz.errors import InputError
+
+_ALIASES = {
+    **dict.fromkeys(["half", "f16", "fp16"], "float16"),
+    **dict.fromkeys(["float", "f32", "fp32"], "float32"),
+    **dict.fromkeys(["double", "f64", "fp64"], "float64"),
+    **{f"{kind[0]}{bits}": f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)},
+    "bf16": "bfloat16",
+    "int": "int32",
+}
+
+
+def as_dtype(dtype: Any) -> np.dtype:
+    """The NumPy dtype for a name such as "bfloat16" or "f32", or for a NumPy type."""
+    if isinstance(dtype, str):
+        dtype = _ALIASES.get(dtype, dtype)
+        dtype = getattr(ml_dtypes, dtype, dtype) if dtype.startswith(("bfloat", "float8")) else dtype
+    try:
+        found = None if dtype is None else np.dtype(dtype)
+    except (TypeError, ValueError, SyntaxError):
+        found = None
+    if found is None or not found.name.startswith(("int", "uint", "float", "bfloat")):
+        raise InputError(f'expected a dtype such as "float32", "bfloat16" or "int32", not {dtype!r:.80}')
+    return found

@@ -1,0 +1,97 @@
+"""Verdicts, findings, and the base of every result."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+
+Severity = Literal["fault", "note", "unknown"]
+Verdict = Literal["ok", "faulty", "unknown"]
+
+
+class Drawable:
+    """Anything that draws itself when left last in a cell; `coopviz.views` attaches the display."""
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One thing found: a `code`, a sentence, a `witness` that JSON can hold, and the source `line` if there is one."""
+
+    code: str
+    severity: Severity
+    message: str
+    witness: dict[str, Any] = field(default_factory=dict)
+    line: int | None = None
+
+    def __post_init__(self) -> None:
+        # Witnesses are built from NumPy values; this leaves only what JSON holds.
+        object.__setattr__(self, "witness", json.loads(json.dumps(self.witness, default=lambda v: v.tolist())))
+
+    def __str__(self) -> str:
+        place = "" if self.line is None or f"line {self.line}" in self.message else f" (line {self.line})"
+        return f"{self.severity} [{self.code}] {self.message}{place}"
+
+
+@dataclass(frozen=True, repr=False)
+class Report(Drawable):
+    """What a check found. `subject` names what was checked."""
+
+    subject: str
+    findings: tuple[Finding, ...] = ()
+
+    def __post_init__(self) -> None:
+        order = ("fault", "unknown", "note")
+        object.__setattr__(self, "findings", tuple(sorted(self.findings, key=lambda f: order.index(f.severity))))
+
+    @property
+    def verdict(self) -> Verdict:
+        severities = {finding.severity for finding in self.findings}
+        return "faulty" if "fault" in severities else "unknown" if "unknown" in severities else "ok"
+
+    def __repr__(self) -> str:
+        return "\n".join([f"{self.subject}: {self.verdict}", *(f"  {finding}" for finding in self.findings)])
+
+
+class Result(Drawable):
+    """Base of what the verbs return: frozen dataclasses (`eq=False, repr=False`) with a `report` field."""
+
+    report: Report
+
+    @property
+    def verdict(self) -> Verdict:
+        return self.report.verdict
+
+    @property
+    def findings(self) -> tuple[Finding, ...]:
+        return self.report.findings
+
+    def _details(self) -> list[str]:
+        """Lines of the text form that follow the report."""
+        return []
+
+    def __repr__(self) -> str:
+        return "\n".join([repr(self.report), *(f"  {line}" for line in self._details())])
+
+
+def runs(numbers: Iterable[int] | np.ndarray, most: int = 8) -> str:
+    """Numbers as people write them: `runs([0, 1, 2, 7, 9])` is "0-2, 7 and 9"."""
+    values = np.unique(numbers if isinstance(numbers, np.ndarray) else np.array(list(numbers), dtype=np.int64))
+    if not values.size:
+        return "none"
+    starts = np.flatnonzero(np.r_[True, np.diff(values) != 1])
+    ends = np.r_[starts[1:], values.size] - 1
+    parts = [
+        f"{a}" if a == b else f"{a}-{b}" if a >= 0 else f"{a} to {b}"
+        for a, b in zip(values[starts[:most]], values[ends[:most]], strict=True)
+    ]
+    if starts.size > most:
+        parts.append(f"{values.size - starts[most]:,} more")
+    return parts[0] if len(parts) == 1 else f"{', '.join(parts[:-1])} and {parts[-1]}"
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -1,0 +1,1 @@
+"""Turns what a compiler printed into layouts."""

@@ -1,0 +1,1 @@
+"""Writes the CUDA that reduces a layout or a group."""

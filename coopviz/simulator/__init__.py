@@ -1,0 +1,1 @@
+"""Runs CUDA source on the CPU, remembering where each value came from."""

@@ -1,0 +1,1 @@
+"""Turns results into Plotly figures, pages and widgets."""

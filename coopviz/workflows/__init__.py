@@ -1,0 +1,1 @@
+"""Jobs that combine readers, analyses, the simulator and the GPU."""
