@@ -1,0 +1,72 @@
+"""Text to SymPy, in whichever spelling the text has."""
+
+from __future__ import annotations
+
+import numbers
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import sympy
+from sympy import Expr
+
+from coopviz.errors import InputError, one_of
+from coopviz.expr import nodes as n
+from coopviz.expr.bounds import Ranges, narrow
+from coopviz.expr.builder import MAX_LENGTH, Builder
+from coopviz.expr.python_spelling import PythonReader
+from coopviz.text import clean
+
+_ONLY_PYTHON = re.compile(r"//|\*\*|\b(?:and|or|not|if|True|False)\b|\bT\.|\b(?:trunc|floor|ceil)(?:div|mod)\b")
+_ONLY_C = re.compile(
+    r"&&|\|\||\?|!(?!=)|(?<!/)/(?!/)|\b(?:0[xX][\da-fA-F]+|\d+)[uUlL]+\b|\b(?:unsigned|static_cast|true|false)\b"
+    r"|\(\s*(?:int|uint|long|short|char|bool|signed|size_t|u?int\d+_t)\b[\w\s]*\)|\bu?int\d+_t\b"
+)
+_CUDA_NAME = re.compile(r"\b(?:threadIdx|blockIdx|blockDim|gridDim)\.|\bwarpSize\b")
+
+
+def read(source: Any, ranges: Ranges, meanings: Mapping[str, str | int], spelling: str | None = None) -> Expr:
+    """An expression over the variables in `ranges`. `spelling` is "python", "c", or None to tell from the text."""
+    if isinstance(source, sympy.Basic):
+        builder = Builder(str(source), ranges, meanings)
+        return _adopt(source, builder)
+    if isinstance(source, numbers.Integral):
+        return Builder("", ranges, meanings).checked(sympy.Integer(int(source)), 0)
+    if not isinstance(source, str):
+        raise InputError(f'expected an expression as text, such as "i * 4 + j", not {source!r:.80}')
+    if len(source) > MAX_LENGTH:
+        raise InputError(f"the expression has {len(source):,} characters, and the limit is {MAX_LENGTH:,}", source)
+    text = _without_comment(clean(source).strip().strip("`").strip())
+    if stray := re.search(r"[^ -~\s]|[^\x00-\x7f]", text):
+        raise InputError(f"unexpected character {stray[0]!r} (U+{ord(stray[0]):04X})", text, stray.start())
+    if not text:
+        raise InputError("expected an expression, and the text is empty")
+    if one_of(spelling or _spelling(text), "spelling", ("python", "c")) == "python":
+        return narrow(PythonReader(text, ranges, meanings).read(), ranges)
+    from coopviz.expr.c_spelling import CReader
+
+    return narrow(CReader(text, ranges, meanings).read(), ranges)
+
+
+def _without_comment(text: str) -> str:
+    return re.sub(r"(?:;\s*(?://[^\n]*)?|\s#[^\n]*)$", "", text).rstrip()
+
+
+def _spelling(text: str) -> str:
+    python, c = _ONLY_PYTHON.search(text), _ONLY_C.search(text)
+    if python and c:
+        mixed = f"this mixes Python's `{python[0]}` with C's `{c[0]}`: expected one spelling throughout"
+        raise InputError(mixed, text, max(python.start(), c.start()))
+    return "c" if c or (not python and _CUDA_NAME.search(text)) else "python"
+
+
+def _adopt(expr: Any, builder: Builder) -> Expr:
+    """A SymPy expression from `simplify`, `inverse` or the user, if it is made of integer operations."""
+    if expr.is_Symbol:
+        return builder.name(expr.name, builder.text.find(expr.name))
+    if expr.is_Integer:
+        return builder.checked(expr, 0)
+    power = expr.is_Pow and expr.exp.is_Integer and 0 <= expr.exp <= 64
+    if not (expr.is_Add or expr.is_Mul or power or isinstance(expr, n.Node)):
+        raise builder.error(f"SymPy's `{expr}` is no integer operation that coopviz reads: pass it as text", 0)
+    return builder.checked(expr.func(*(_adopt(arg, builder) for arg in expr.args)), 0)
