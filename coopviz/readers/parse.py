@@ -1,0 +1,217 @@
+"""`parse` and `parse_all`: the layouts in a paste, a file or a live object."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import chain
+from typing import Any
+
+from coopviz.errors import InputError, one_of, whole
+from coopviz.model.block import WARP_SIZES
+from coopviz.model.dtypes import as_dtype
+from coopviz.model.layout import MAX_ROWS, Layout, MemoryLayout, tile_shape
+from coopviz.model.report import Finding, plural
+from coopviz.readers import tilelang
+from coopviz.readers.paste import AnyLayout, Aside, Options, Paste, Sighting
+from coopviz.text import decode, read_file
+
+MAX_TOTAL_ROWS = 4 * MAX_ROWS  # in all the distinct layouts of one text
+_MOST_NAMED = 12
+_EXPECTED = (
+    "expected what TileLang prints (Fragment(...), Layout(...) or an inferred layout), a Triton tensor type "
+    "with its encoding, or a CuTe layout such as (4,8):(8,1)"
+)
+
+
+@dataclass(frozen=True)
+class Reduction:
+    """A `tt.reduce` in a Triton dump, with the layout of its operand."""
+
+    layout: Layout
+    axis: int
+    line: int
+    name: str | None
+
+
+@dataclass
+class Reading:
+    """The distinct layouts in a source, in order, and a finding for each thing that was left out."""
+
+    layouts: list[AnyLayout] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+    reductions: list[Reduction] = field(default_factory=list)
+
+
+def parse(
+    source: Any,
+    *,
+    shape: int | Sequence[int] | None = None,
+    warp_size: int | None = None,
+    swizzle_unit: str | None = None,
+    dtype: Any = None,
+) -> AnyLayout:
+    """The one layout in a string, a `Path`, or a live TileLang, Gluon or CuTe object.
+
+    `shape` is the tile, for forms that do not print it; it makes a bare CuTe layout a thread-value layout.
+    `swizzle_unit` says whether a CuTe swizzle acts on "elements" or on the "bytes" of `dtype`.
+
+    >>> parse("((4,8),(2,2)):((32,1),(16,8))", shape=(16, 8)).owners(8, 1)
+    [(0, 3)]
+    """
+    reading = read_all(source, shape=shape, warp_size=warp_size, swizzle_unit=swizzle_unit, dtype=dtype)
+    if not reading.layouts:
+        raise nothing_found(source)
+    matching = [layout for layout in reading.layouts if shape is None or layout.shape == tile_shape(shape)]
+    unread = [finding for finding in reading.findings if finding.severity == "unknown"]
+    if not matching:
+        raise InputError(f"no layout here has the shape {shape}: found {listing(reading.layouts)}")
+    if len(matching) + len(unread) > 1:
+        raise InputError(
+            f"expected one layout, and found {len(matching) + len(unread):,}: {listing(matching, unread)}. "
+            "Use parse_all, or paste one alone"
+        )
+    return matching[0]
+
+
+def parse_all(
+    source: Any,
+    *,
+    shape: int | Sequence[int] | None = None,
+    warp_size: int | None = None,
+    swizzle_unit: str | None = None,
+    dtype: Any = None,
+) -> list[AnyLayout]:
+    """All the layouts in a log or dump, in order, less repeats of a name and table. A warning names what is left out."""
+    reading = read_all(source, shape=shape, warp_size=warp_size, swizzle_unit=swizzle_unit, dtype=dtype)
+    for finding in reading.findings:
+        warnings.warn(f"line {finding.line}: {finding.message}", stacklevel=2)
+    return reading.layouts
+
+
+def read_all(
+    source: Any,
+    *,
+    shape: int | Sequence[int] | None = None,
+    warp_size: int | None = None,
+    swizzle_unit: str | None = None,
+    dtype: Any = None,
+) -> Reading:
+    """Everything in a source. If it shows layouts and none can be read, the first one's InputError is raised."""
+    options = Options(
+        None if shape is None else tile_shape(shape),
+        None if warp_size is None else one_of(whole(warp_size, "warp_size"), "warp_size", WARP_SIZES),
+        None if swizzle_unit is None else one_of(swizzle_unit, "swizzle_unit", ("elements", "bytes")),
+        None if dtype is None else 8 * as_dtype(dtype).itemsize,
+    )
+    if isinstance(source, Layout | MemoryLayout):
+        return Reading([source])
+    paste = Paste(_text_of(source))
+    collector = _Collector(paste, options)
+    for seen in sorted(chain(tilelang.find(paste)), key=lambda s: s.position):
+        collector.add(seen)
+    if collector.first_failure and not collector.reading.layouts:
+        raise paste.error(*collector.first_failure)
+    return collector.reading
+
+
+def nothing_found(source: Any) -> InputError:
+    """The error for a source that shows no layout at all."""
+    if isinstance(source, os.PathLike):
+        return InputError(f"found no layout in {source}: {_EXPECTED}")
+    if not isinstance(source, str):
+        return InputError(f"found no layout in this {type(source).__name__}: {_EXPECTED}")
+    hint = "; to read a file, pass a pathlib.Path" if os.path.isfile(source[:4096]) else ""
+    return InputError(f"found no layout: {_EXPECTED}{hint}", source.strip() or None)
+
+
+def listing(layouts: Sequence[AnyLayout], unread: Sequence[Finding] = ()) -> str:
+    names = [layout._label() for layout in layouts] + [f"line {f.line} ({f.message.rstrip('.')})" for f in unread]
+    more = f" and {plural(len(names) - _MOST_NAMED, 'other')}" if len(names) > _MOST_NAMED else ""
+    return ", ".join(names[:_MOST_NAMED]) + more
+
+
+def _text_of(source: Any) -> str:
+    """Live objects are read through what they print, so none of their libraries is imported."""
+    if isinstance(source, os.PathLike):
+        return read_file(source)
+    if isinstance(source, bytes):
+        return decode(source, "the text")
+    try:
+        if hasattr(source, "shape_mnk") and hasattr(source, "a_layout"):  # tensor-layouts' atoms: str is only a name
+            return repr(source)
+        text = str(source)
+    except Exception as error:
+        raise InputError(f"cannot print this {type(source).__name__} to read it: {error}") from None
+    if text.startswith("Fragment<") and hasattr(source, "replicate_size"):  # older TileLang does not print it
+        return f"{text[:-1]}, replicate={source.replicate_size}>"
+    return text
+
+
+class _Collector:
+    """Builds each distinct sighting once, and drops repeats."""
+
+    def __init__(self, paste: Paste, options: Options) -> None:
+        self.paste, self.options = paste, options
+        self.reading = Reading()
+        self.first_failure: tuple[str, int] | None = None
+        self.built: dict[Any, AnyLayout | InputError] = {}
+        self.named: dict[Any, AnyLayout | None] = {}
+        self.listed: set[Any] = set()
+        self.rows = 0
+
+    def add(self, seen: Sighting | Aside) -> None:
+        if isinstance(seen, Aside):
+            self._tell(Finding("unchecked", "note", seen.message, line=self.paste.line(seen.position)))
+            return
+        key = seen.name, seen.build, seen.parts
+        if key not in self.named:
+            self.named[key] = self._list(seen)
+        if seen.reduced and isinstance(layout := self.named[key], Layout):
+            position, name, axis = seen.reduced
+            if axis < len(layout.shape):
+                self.reading.reductions.append(Reduction(layout, axis, self.paste.line(position), name))
+            else:
+                self._fail(f"{layout._label()} has no axis {axis} to reduce", position, name)
+
+    def _list(self, seen: Sighting) -> AnyLayout | None:
+        key = seen.build, seen.parts
+        if key not in self.built:
+            self.built[key] = self._build(seen)
+        built = self.built[key]
+        if isinstance(built, InputError):
+            self._fail(built.reason, seen.position, seen.name)
+            return None
+        layout = built._with(name=seen.name)
+        identity = seen.name, type(layout), layout.shape, hashlib.sha1(_table(layout).data).digest()
+        if identity not in self.listed:
+            self.listed.add(identity)
+            self.reading.layouts.append(layout)
+        return layout
+
+    def _build(self, seen: Sighting) -> AnyLayout | InputError:
+        if self.rows > MAX_TOTAL_ROWS:
+            return InputError(f"the layouts before it already have the limit of {MAX_TOTAL_ROWS:,} table rows in all")
+        try:
+            layout = seen.build(self.options, *seen.parts)
+        except InputError as error:
+            return InputError(error.reason)  # without the traceback, which keeps arrays alive
+        self.rows += len(layout.table()) if isinstance(layout, Layout) else layout.size
+        return layout
+
+    def _fail(self, reason: str, position: int, name: str | None) -> None:
+        self.first_failure = self.first_failure or (reason, position)
+        message = f"{name or 'A layout'} was not read: {reason}."
+        self._tell(Finding("unsupported", "unknown", message, {"name": name}, self.paste.line(position)))
+
+    def _tell(self, finding: Finding) -> None:
+        if finding.message not in self.listed:
+            self.listed.add(finding.message)
+            self.reading.findings.append(finding)
+
+
+def _table(layout: AnyLayout) -> Any:
+    return layout.table() if isinstance(layout, Layout) else layout.offsets()
