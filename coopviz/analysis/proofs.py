@@ -1,0 +1,203 @@
+"""Proving a claim over a domain: by listing its points where they are few, and by Z3 where they are many."""
+
+from __future__ import annotations
+
+import itertools
+import time
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sympy import Expr
+
+from coopviz.analysis.claims import Contiguous, Injective
+from coopviz.analysis.goals import Goal, Holds, NoCollision, NoHole, Points, inside, point_text
+from coopviz.analysis.search import METHODS, SMALL, Point, Unsettled, deadline_after, halfway, require_defined
+from coopviz.errors import InputError, one_of
+from coopviz.expr import nodes as n
+from coopviz.expr.bounds import bounds, undefined
+from coopviz.expr.domain import Domain
+from coopviz.expr.numeric import evaluate
+from coopviz.expr.printing import to_text
+from coopviz.model.report import Finding, Report, Result
+
+MAX_HELD = 2**23  # points that enumeration holds at once
+_WINDOW = (16, 32)  # rows and columns drawn around a counterexample
+
+
+@dataclass(frozen=True, eq=False)
+class Window:
+    """The claim's expressions on a grid around a counterexample, with the other variables `fixed`."""
+
+    axes: dict[str, list[int]]  # up to two variables, rows first, with their values
+    fixed: Point
+    inside: np.ndarray  # which cells are points of the domain
+    values: dict[str, np.ndarray]  # by the text of each expression; a Boolean claim gives 0 where it fails
+    marked: list[tuple[int, ...]]  # the cells of the counterexample
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Proof(Result):
+    """`counterexample` is the smallest failing point; of two points that collide or flank a hole, the first."""
+
+    report: Report
+    claim: str
+    method: str | None  # "enumerate" or "z3"; None if the verdict is unknown
+    counterexample: Point | None
+    settled: Point | None  # if the verdict is unknown: the claim holds at every point before this one
+    _extents: dict[str, str]  # each variable's range, as text
+    _windows: list[Window]  # one, or two if the points of a pair lie far apart; none without a counterexample
+
+    def _details(self) -> list[str]:
+        lines = [f"for {', '.join(self._extents.values())}"] * bool(self._extents)
+        outcome = "proved" if self.verdict == "ok" else "refuted"
+        return lines + [f"{outcome} by {'Z3' if self.method == 'z3' else 'enumeration'}"] * bool(self.method)
+
+
+def prove(claim: Any, domain: Mapping[str, Any], *, timeout: float = 10, method: str = "auto") -> Proof:
+    """Prove a Boolean expression, an `Injective` or a `Contiguous` at every point of `domain`, or refute it.
+
+    >>> prove("i * 8 + j < 64", {"n": range(1, 100), "i": 8, "j": "n"}).counterexample
+    {'n': 9, 'i': 7, 'j': 8}
+    """
+    deadline, space = deadline_after(timeout), Domain(domain)
+    goal: Goal
+    if isinstance(claim, Injective):
+        goal = NoCollision(space, [space.read(expr) for expr in claim.exprs], claim.over)
+    elif isinstance(claim, Contiguous):
+        goal = NoHole(space, [space.read(claim.expr)], claim.over)
+    else:
+        goal = Holds(space, [space.read(claim)])
+        low, high = bounds(goal.exprs[0], space.ranges)
+        if low < 0 or high > 1:
+            raise InputError(f"a claim is a condition such as `i < n`, and `{str(goal):.200}` is a number")
+    return decide(goal, deadline, one_of(method, "method", METHODS))
+
+
+def decide(goal: Goal, deadline: float, method: str = "auto") -> Proof:
+    """A short look at the first points, then Z3 for half the time, then as many points as the time allows."""
+    attempt = _Attempt(goal)
+    stages = {
+        "enumerate": [("enumerate", deadline)],
+        "z3": [("z3", deadline)],
+        "auto": [
+            ("enumerate", deadline if goal.domain.size <= SMALL else 0),
+            ("z3", halfway(deadline)),
+            ("enumerate", deadline),
+            ("z3", deadline),  # reached with time left only if enumeration had no room
+        ],
+    }
+    code = "timeout"
+    for engine, until in stages[method]:
+        try:
+            attempt.solve(until) if engine == "z3" else attempt.enumerate(until)
+        except Unsettled as stop:
+            code = stop.code
+        else:
+            return _proof(goal, attempt.best, engine, [])
+    if attempt.best:
+        note = Finding("unchecked", "note", "Time ran out before this counterexample was shown to be the smallest.")
+        return _proof(goal, attempt.best, "z3", [note])
+    cause = "Time ran out" if code == "timeout" else f"Enumeration would have to hold over {MAX_HELD:,} points at once"
+    part = f"it holds at every point before {point_text(attempt.settled)}" if attempt.settled else "no part is settled"
+    message = f"{cause} on the claim that {goal}; {part}."
+    return _proof(goal, [], None, [Finding(code, "unknown", message, {"settled": attempt.settled})], attempt.settled)
+
+
+class _Attempt:
+    """What the engines have found so far. Each returns once the claim is settled, and otherwise raises Unsettled."""
+
+    def __init__(self, goal: Goal) -> None:
+        self.goal, self.batches = goal, _batches(goal)
+        self.best: list[Point] = []
+        self.settled: Point | None = None
+        self.full = False
+
+    def solve(self, deadline: float) -> None:
+        require_defined(self.goal.exprs, self.goal.domain, deadline)
+        for points in self.goal.counterexamples(deadline):
+            self.best = points
+
+    def enumerate(self, deadline: float) -> None:
+        """Goes on from where it stopped, for one chunk at least."""
+        for points, count, waiting, following in self.batches:
+            if count:
+                values = [np.broadcast_to(evaluate(expr, points), count) for expr in self.goal.exprs]
+                if rows := self.goal.failure(points, values):
+                    self.best = [{name: int(column[row]) for name, column in points.items()} for row in rows]
+                    return
+                self.settled = following
+            if following is None:
+                return
+            if waiting > MAX_HELD:
+                self.batches = iter(())
+            elif time.monotonic() >= deadline:
+                raise Unsettled
+        raise Unsettled("limit")
+
+
+def _batches(goal: Goal) -> Iterator[tuple[Points, int, int, Point | None]]:
+    """The domain in order, cut only where a leading parameter changes, since a claim relates the points in between.
+
+    After each chunk this gives the points that are ready, their count, how many wait, and the first of those.
+    """
+    names = goal.domain.names
+    leading = list(itertools.takewhile(goal.parameters.__contains__, names))
+    held: list[Points] = []
+    waiting = 0
+    for chunk in goal.domain.chunks():
+        held.append(chunk)
+        waiting += len(chunk[names[0]]) if names else 1
+        following = {name: int(chunk[name][-1]) for name in leading}
+        if all(held[0][name][0] == value for name, value in following.items()):
+            yield {}, 0, waiting, following
+            continue
+        points = {name: np.concatenate([part[name] for part in held]) for name in names}
+        cut = int(np.argmax(np.logical_and.reduce([points[name] == value for name, value in following.items()])))
+        held, waiting = [{name: column[cut:] for name, column in points.items()}], waiting - cut
+        yield {name: column[:cut] for name, column in points.items()}, cut, waiting, following
+    yield {name: np.concatenate([part[name] for part in held]) for name in names if held}, waiting, 0, None
+
+
+def _proof(
+    goal: Goal, points: list[Point], method: str | None, findings: list[Finding], settled: Point | None = None
+) -> Proof:
+    if points:
+        within = all(evaluate(n.all_of(*inside(goal.domain)), point) for point in points)
+        if explanation := within and goal.explain(points):
+            findings = [Finding("counterexample", "fault", *explanation), *findings]
+        else:
+            message = "Z3 gave a counterexample that evaluation does not bear out."
+            findings, points, method = [Finding("unsupported", "unknown", message, {"points": points})], [], None
+    extents = {
+        name: f"{start} <= {name} < {to_text(stop)}" + f" in steps of {step}" * (step != 1)
+        for name, (start, stop, step) in goal.domain.axes.items()
+    }
+    windows = [_window(goal, point, points) for point in points]
+    windows = windows[:1] if windows and len(windows[0].marked) == len(points) else windows
+    first = points[0] if points else None
+    return Proof(Report(str(goal), tuple(findings)), str(goal), method, first, settled, extents, windows)
+
+
+def _window(goal: Goal, centre: Point, points: list[Point]) -> Window:
+    domain, axes = goal.domain, {}
+    drawn = (goal.over or list(domain.names))[-2:]
+    for name, length in zip(drawn, _WINDOW[2 - len(drawn) :], strict=True):
+        start, stop, step = domain.axes[name]
+        fixed = {other: (value, value) for other, value in centre.items() if other not in drawn}
+        values = range(start, bounds(stop, domain.ranges | fixed)[1], step)
+        first = (centre[name] - start) // step // length * length
+        axes[name] = list(values[first : first + length])
+    grid = dict(zip(axes, np.meshgrid(*axes.values(), indexing="ij"), strict=True))
+    shape = tuple(map(len, axes.values()))
+    defined = [n.Not(undefined(expr, domain.ranges)) for expr in goal.exprs]
+    valid = n.all_of(*inside(domain), *defined)
+
+    def cells(expr: Expr) -> np.ndarray:
+        return np.broadcast_to(evaluate(n.Select(valid, expr, 0), centre | grid), shape)
+
+    rest = {name: value for name, value in centre.items() if name not in axes}
+    here = [p for p in points if rest.items() <= p.items() and all(p[name] in axes[name] for name in axes)]
+    marked = [tuple(axes[name].index(point[name]) for name in axes) for point in here]
+    return Window(axes, rest, cells(valid) != 0, {to_text(expr): cells(expr) for expr in goal.exprs}, marked)
