@@ -1,0 +1,121 @@
+"""Kernels in which groups of threads each reduce their members' items."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from coopviz.errors import InputError
+from coopviz.model.block import Block
+from coopviz.model.kernel import Expect, Kernel
+from coopviz.reductions.cuda import input_shape
+
+Dims = tuple[int, int, int]
+
+
+@dataclass(frozen=True)
+class Membership:
+    """The groups of a launch. `pattern` gives the group, or -1, of each thread in a run of blocks that then repeats.
+
+    The grid's one group has no such run: its pattern is that of a block, and it is not `numbered` anew.
+    """
+
+    name: str
+    pattern: tuple[int, ...]
+    broadcast: bool
+    numbered: bool = True
+
+    def groups(self, threads: int) -> np.ndarray:
+        pattern = np.array(self.pattern)
+        firsts = np.arange(threads // pattern.size)[:, None] * (pattern.max() + 1) * self.numbered
+        return np.where(pattern < 0, -1, firsts + pattern).ravel()
+
+    def roots(self, threads: int) -> np.ndarray:
+        groups, firsts = np.unique(self.groups(threads), return_index=True)
+        return firsts[groups >= 0]
+
+
+@dataclass(frozen=True, init=False)
+class GroupExpect(Expect):
+    """Row `t` of the input is thread `t`'s items, and output `t` is its group's total if that thread gets one."""
+
+    _membership: Membership
+
+    def __init__(self, op: str, threads: int, items: int, membership: Membership) -> None:
+        super().__init__(op, (threads, items), (0, 1), input="x", output="y")
+        vars(self).update(_membership=membership)
+
+    @property
+    def output_shape(self) -> tuple[int, ...]:
+        return self.shape[:1]
+
+    def _groups(self) -> tuple[np.ndarray, np.ndarray]:
+        threads, items = self.shape
+        groups = holds = self._membership.groups(threads)
+        if not self._membership.broadcast:
+            roots, holds = self._membership.roots(threads), np.full(threads, -1)
+            holds[roots] = groups[roots]
+        # The items of threads in no group form one more group, whose total nobody holds.
+        return np.repeat(np.where(groups < 0, groups.max() + 1, groups), items), holds
+
+    def __str__(self) -> str:
+        return f"{self.op} of {list(self.shape)} over {self._membership.name}"
+
+    __repr__ = __str__
+
+
+class GroupKernel(Kernel):
+    """A generated kernel with its threads' `groups`, their `roots`, and the sentences that say `why` it is so.
+
+    Threads are numbered across the launch, block after block. `strategy` says in a few words how a group combines.
+    """
+
+    expect: GroupExpect
+    strategy: str
+    why: tuple[str, ...]
+    _for_grid: Callable[[Dims], GroupKernel]
+
+    def __init__(
+        self,
+        source: str,
+        block: Block,
+        *,
+        strategy: str,
+        why: list[str],
+        for_grid: Callable[[Dims], GroupKernel],
+        **launch: Any,
+    ) -> None:
+        super().__init__(source, block, **launch)
+        vars(self).update(strategy=strategy, why=tuple(why), _for_grid=for_grid)
+
+    @property
+    def groups(self) -> np.ndarray:
+        """The group of each thread, or -1 for a thread in none."""
+        return self.expect._membership.groups(self.expect.shape[0])
+
+    @property
+    def roots(self) -> np.ndarray:
+        """The first thread of each group."""
+        return self.expect._membership.roots(self.expect.shape[0])
+
+    @property
+    def broadcast(self) -> bool:
+        """Whether every member gets the result, or only the root."""
+        return self.expect._membership.broadcast
+
+    def _fitted(self, args: Mapping[str, Any]) -> Kernel:
+        wanted = math.prod(self.expect.shape)
+        given = math.prod(input_shape(args["x"])) if "x" in args else wanted
+        if given == wanted:
+            return self
+        if not given or given % wanted or self.cooperative:
+            threads, items = self.expect.shape
+            more = "" if self.cooperative else ", or a multiple of that for more blocks"
+            raise InputError(
+                f"x has {given:,} elements, and {threads:,} threads with {items} each need {wanted:,}{more}"
+            )
+        return self._for_grid((math.prod(self.grid) * given // wanted, 1, 1))

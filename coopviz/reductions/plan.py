@@ -1,0 +1,171 @@
+"""Who loads, combines and delivers what when a tile is reduced, worked out from the layout's table alone."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from coopviz.errors import InputError
+from coopviz.model.block import MAX_THREADS
+from coopviz.model.layout import MAX_ROWS, Layout
+from coopviz.reductions.cuda import WARP
+from coopviz.reductions.indexing import separate
+
+MAX_PARTIALS = 2**15  # of one thread, which has at most 512 KiB of local memory
+WIDEST_LOAD = 16  # bytes
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """Arrays run over the threads `t` from `first` on, their loads `k`, a load's items `i`, and their partials `p`.
+
+    An entry of -1 means that there is nothing.
+    """
+
+    threads: int  # in the block: whole warps
+    first: int
+    loads: np.ndarray  # [t, k]: the element at which the load starts
+    addresses: np.ndarray | None  # of each element, if `loads` numbers them column-major
+    counted: np.ndarray  # [t, k]: whether this is the one copy that counts
+    parts: np.ndarray  # [k, i]: the partial that the item joins
+    distances: list[int]  # of the xor shuffles
+    outputs: np.ndarray  # [t, p]: the output to which the thread delivers its partial after the shuffles
+    places: np.ndarray  # [t, p]: which of that output's deliveries it is
+
+    @property
+    def width(self) -> int:
+        return self.parts.shape[1]
+
+    @property
+    def partials(self) -> int:
+        return self.outputs.shape[1]
+
+    @property
+    def deliveries(self) -> np.ndarray:
+        """How many partials each output gets."""
+        return np.bincount(self.outputs[self.outputs >= 0])
+
+
+def make_plan(layout: Layout, output_of: np.ndarray, itemsize: int) -> Plan:
+    """`output_of` maps each element to the output that it belongs to."""
+    _refuse_broken(layout)
+    first, elements, addresses = _in_regular_order(layout)
+    output_of = output_of if addresses is None else output_of[addresses]
+    held = elements >= 0
+    counted = np.zeros_like(held)
+    counted.flat[np.unique(elements, return_index=True)[1]] = True
+    counted &= held
+    width = _widest(elements, counted, WIDEST_LOAD // itemsize if addresses is None else 1)
+
+    outputs = np.where(held, output_of[elements], -1)
+    parts, leaders = _partials(outputs)
+    if leaders.size > MAX_PARTIALS:
+        raise InputError(f"a thread would keep {leaders.size:,} partial results, and the limit is {MAX_PARTIALS:,}")
+    threads = -(-max(first + len(elements), min(layout.threads, MAX_THREADS)) // WARP) * WARP
+    live = np.full((threads, leaders.size), -1)
+    thread, slot = np.nonzero(counted)
+    live[thread + first, parts[slot]] = outputs[thread, slot]
+
+    distances = _distances(live)
+    delivered = _lowest_lanes(live, distances)[first : first + len(elements)]
+    places = _places(delivered, elements[:, leaders])
+    loads, counted = elements[:, ::width], counted[:, ::width]
+    return Plan(threads, first, loads, addresses, counted, parts.reshape(-1, width), distances, delivered, places)
+
+
+def _refuse_broken(layout: Layout) -> None:
+    table, cannot = layout.table(), f"cannot reduce {layout._label()}"
+    if (clashes := np.flatnonzero((table[1:, :2] == table[:-1, :2]).all(axis=1))).size:
+        (thread, slot, one), (_, _, other) = table[clashes[0] : clashes[0] + 2].tolist()
+        both = f"{layout._label(one)} and {layout._label(other)}"
+        raise InputError(f"{cannot}: it has a collision, {both} are both in slot {slot} of thread {thread}")
+    if (outside := table[(table[:, 2] < 0) | (table[:, 2] >= layout.size), 2]).size:
+        raise InputError(f"{cannot}: it holds {layout._label(outside[0])}, which is out of bounds")
+    if (unowned := np.flatnonzero(layout._copies() == 0)).size:
+        raise InputError(f"{cannot}: no thread holds {layout._label(unowned[0])}")
+    if table[0, 0] < 0 or table[-1, 0] >= MAX_THREADS:
+        span = f"{table[0, 0]} to {table[-1, 0]}"
+        raise InputError(f"{cannot}: it uses threads {span}, and a block has at most threads 0 to {MAX_THREADS - 1}")
+
+
+def _in_regular_order(layout: Layout) -> tuple[int, np.ndarray, np.ndarray | None]:
+    """The first thread, each thread's elements, and their addresses if only column-major numbers have a closed form."""
+    table = layout.table()
+    first = int(table[0, 0])
+    by_rows = _holdings(layout, table[:, 0] - first, table[:, 2])
+    if not separate(by_rows):
+        addresses = np.arange(layout.size).reshape(layout.shape).T.ravel()
+        by_columns = _holdings(layout, table[:, 0] - first, np.argsort(addresses)[table[:, 2]])
+        if separate(by_columns):
+            return first, by_columns, addresses
+    return first, by_rows, None
+
+
+def _holdings(layout: Layout, thread: np.ndarray, element: np.ndarray) -> np.ndarray:
+    """Each thread's distinct elements in rising order, which is the order of the widest loads."""
+    keys = np.sort(thread * layout.size + element)
+    thread, element = np.divmod(keys[np.r_[True, np.diff(keys) != 0]], layout.size)
+    counts = np.bincount(thread)
+    if counts.size * counts.max() > 4 * MAX_ROWS:
+        load = f"{counts.size} threads hold up to {counts.max():,} elements each"
+        raise InputError(f"cannot reduce {layout._label()}: {load}, and the limit on the product is {4 * MAX_ROWS:,}")
+    elements = np.full((counts.size, counts.max()), -1)
+    elements[np.arange(counts.max()) < counts[:, None]] = element
+    return elements
+
+
+def _widest(elements: np.ndarray, counted: np.ndarray, width: int) -> int:
+    """The most elements that every load can take at once: adjacent, aligned, and all counted or none."""
+    while width > 1:
+        if elements.shape[1] % width == 0:
+            packs, counts = elements.reshape(-1, width), counted.reshape(-1, width)
+            start = packs[:, :1]
+            whole = (packs == start + np.arange(width)) & (start % width == 0) & (counts == counts[:, :1])
+            if (whole | (start < 0)).all():
+                break
+        width //= 2
+    return width
+
+
+def _partials(outputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The partial of each column, and each partial's first column. Columns that agree in every thread share one."""
+    fullest = outputs[(outputs >= 0).sum(axis=1).argmax()]
+    _, firsts, alike = np.unique(fullest, return_index=True, return_inverse=True)
+    filled = np.where(outputs >= 0, outputs, outputs[:, firsts[alike]])  # a gap agrees with anything
+    columns = np.ascontiguousarray(filled.T).view(f"V{filled.itemsize * len(filled)}").ravel()
+    _, firsts, alike = np.unique(columns, return_index=True, return_inverse=True)
+    leaders = np.sort(firsts)
+    return np.searchsorted(leaders, firsts[alike]), leaders
+
+
+def _distances(live: np.ndarray) -> list[int]:
+    """The xor distances at which lanes never hold different outputs. A lane without one holds the identity."""
+    distances = []
+    for distance in (16, 8, 4, 2, 1):
+        partner = live[np.arange(len(live)) ^ distance]
+        both = (live >= 0) & (partner >= 0)
+        if both.any() and (live == partner)[both].all():
+            distances.append(distance)
+            live = np.maximum(live, partner)
+    return distances
+
+
+def _lowest_lanes(live: np.ndarray, distances: list[int]) -> np.ndarray:
+    """Of the lanes that shuffles leave with the same value, only the lowest delivers it."""
+    thread, part = np.nonzero(live >= 0)
+    _, lowest = np.unique((thread & ~sum(distances)) * live.shape[1] + part, return_index=True)
+    kept = thread[lowest], part[lowest]
+    delivered = np.full_like(live, -1)
+    delivered[kept] = live[kept]
+    return delivered
+
+
+def _places(delivered: np.ndarray, first_elements: np.ndarray) -> np.ndarray:
+    """Numbers the deliveries to each output in address order."""
+    (where,) = np.nonzero(delivered.ravel() >= 0)
+    where = where[np.lexsort((first_elements.ravel()[where], delivered.ravel()[where]))]
+    outputs = delivered.ravel()[where]
+    places = np.full_like(delivered, -1)
+    places.flat[where] = np.arange(where.size) - np.searchsorted(outputs, outputs)
+    return places

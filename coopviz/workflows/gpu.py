@@ -1,0 +1,83 @@
+"""CuPy: finding the GPU, compiling, launching and timing."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from coopviz.errors import InputError, NoGpuError
+from coopviz.model.kernel import Kernel
+
+_DEFAULT_SHARED_BYTES = 48 * 1024
+_ROUND_SECONDS = 2e-3
+
+
+class Gpu:
+    """The current CUDA device."""
+
+    def __init__(self) -> None:
+        try:
+            import cupy
+
+            self.properties = cupy.cuda.runtime.getDeviceProperties(cupy.cuda.runtime.getDevice())
+        except ImportError as error:
+            advice = "install coopviz with its cuda12 or cuda13 extra"
+            raise NoGpuError(f"no GPU to run on: CuPy is missing ({advice}); cv.simulate needs no GPU") from error
+        except RuntimeError as error:
+            raise NoGpuError(f"no GPU to run on: CuPy reports {error}; cv.simulate needs no GPU") from error
+        self.cupy = cupy
+        self.name: str = self.properties["name"].decode()
+
+    def launcher(self, kernel: Kernel, name: str) -> Callable[[Sequence[Any]], None]:
+        """Compiles the kernel's function `name`, and gives a function that launches it on a list of arguments."""
+        cupy = self.cupy
+        module = cupy.RawModule(
+            code=kernel.source,
+            options=("-std=c++17",),
+            name_expressions=[name],
+            enable_cooperative_groups=kernel.cooperative,
+        )
+        try:
+            function = module.get_function(name)
+        except cupy.cuda.compiler.CompileException as error:
+            raise InputError(f"NVRTC cannot compile the kernel:\n{error.get_message().strip()}") from None
+        if kernel.shared_bytes + function.shared_size_bytes > self.properties["sharedMemPerBlockOptin"]:
+            raise InputError(f"the kernel needs more shared memory than a block can have on the {self.name}")
+        if kernel.shared_bytes + function.shared_size_bytes > _DEFAULT_SHARED_BYTES:
+            function.max_dynamic_shared_size_bytes = kernel.shared_bytes
+        if kernel.block.size > function.max_threads_per_block:
+            most = function.max_threads_per_block
+            raise InputError(f"the block has {kernel.block.size} threads, and this kernel can launch at most {most}")
+        if kernel.cooperative and (blocks := math.prod(kernel.grid)) > (most := self._resident(kernel, function)):
+            raise InputError(
+                f"a cooperative grid must fit on the GPU at once: it has {blocks:,} blocks, "
+                f"and the {self.name} fits {most:,}"
+            )
+        return lambda args: function(kernel.grid, kernel.block.dims, tuple(args), shared_mem=kernel.shared_bytes)
+
+    def _resident(self, kernel: Kernel, function: Any) -> int:
+        """How many blocks run at once. CuPy would shrink a larger cooperative grid, with only a warning."""
+        occupancy = self.cupy.cuda.driver.occupancyMaxActiveBlocksPerMultiprocessor
+        blocks = occupancy(function.kernel.ptr, kernel.block.size, kernel.shared_bytes)
+        # A cluster cannot span groups of multiprocessors, whose sizes CuPy does not tell. Half is always usable.
+        return blocks * self.properties["multiProcessorCount"] // (2 if kernel.cluster > 1 else 1)
+
+    def times(self, calls: Sequence[Callable[[], Any]], rounds: int) -> np.ndarray:
+        """Seconds for each call in each round. Calls take turns, so that a drifting clock treats them alike."""
+        for call in calls:
+            call()
+        repeats = [min(100, math.ceil(_ROUND_SECONDS / self._time(call, 1))) for call in calls]
+        return np.array([[self._time(*pair) for pair in zip(calls, repeats, strict=True)] for _ in range(rounds)]).T
+
+    def _time(self, call: Callable[[], Any], repeats: int) -> float:
+        start, end = self.cupy.cuda.Event(), self.cupy.cuda.Event()
+        call()  # keeps the GPU busy while the timed launches are queued
+        start.record()
+        for _ in range(repeats):
+            call()
+        end.record()
+        end.synchronize()
+        return self.cupy.cuda.get_elapsed_time(start, end) / 1000 / repeats
