@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -90,12 +89,9 @@ class _Printer:
             return (self.name(expr.name), _ATOM) if expr.is_Symbol else (str(expr), _ATOM if expr >= 0 else _SUM)
         if expr.is_Add:
             # Most significant digit first, as people write indices; the constant goes last.
-            terms = sorted(expr.args, key=lambda term: (term.is_Integer, -term.as_coeff_Mul()[0]))
-            parts = [
-                f"- {self.print(-term, _PRODUCT)}" if term.as_coeff_Mul()[0] < 0 else f"+ {self.print(term, _PRODUCT)}"
-                for term in terms
-            ]
-            return re.sub(r"^\+ |(?<=^-) ", "", " ".join(parts)), _SUM
+            lead, *rest = sorted(expr.args, key=lambda term: (term.is_Integer, -term.as_coeff_Mul()[0]))
+            signed = [("-", -term) if term.as_coeff_Mul()[0] < 0 else ("+", term) for term in rest]
+            return self.print(lead, _SUM) + "".join(f" {s} {self.print(term, _PRODUCT)}" for s, term in signed), _SUM
         if expr.is_Mul or expr.is_Pow:
             scale, factors = expr.as_coeff_mul()
             flat = [base for f in factors for base in ([f.base] * int(f.exp) if f.is_Pow else [f])]

@@ -6,7 +6,7 @@ import functools
 import operator
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -80,6 +80,8 @@ def _interruptibly(work: Callable[[], Any], stop: Callable[[], None]) -> Any:
     with ThreadPoolExecutor(1) as pool:
         future = pool.submit(work)
         try:
+            while not wait([future], timeout=0.05).done:
+                pass
             return future.result()
         finally:
             while not future.done():
@@ -132,11 +134,25 @@ class _Encoding:
             low, high = self.enclose(expr.args[1])
             return self._divide(expr, a, z3.If(b == 0, self.sort.cast(1), b) if low <= 0 <= high else b, low > 0)
         if isinstance(expr, n.Shift):
-            top = self.sort.cast(max(0, min(self.enclose(expr.args[1])[1], n.MAX_SHIFT)))
-            b = z3.If(b < 0, self.sort.cast(0), z3.If(b > top, top, b))
+            return self._shift(expr, a, b)
+        return expr.apply(a, b) if self.vectors else self._bit_by_bit(expr, a, b)
+
+    def _shift(self, expr: Expr, a: Any, b: Any) -> Any:
+        low, high = (max(0, min(end, n.MAX_SHIFT)) for end in self.enclose(expr.args[1]))
         if self.vectors:
-            return expr.apply(a, b)
-        return z3.BV2Int(expr.apply(z3.Int2BV(a, self.bits), z3.Int2BV(b, self.bits)), is_signed=True)
+            return expr.apply(a, z3.If(b < 0, self.sort.cast(0), z3.If(b > high, self.sort.cast(high), b)))
+        shifted = [a * 2**count if isinstance(expr, n.Shl) else a / 2**count for count in range(low, high + 1)]
+        result = shifted.pop()
+        for count, value in reversed(list(enumerate(shifted, low))):
+            result = z3.If(b <= count, value, result)
+        return result
+
+    def _bit_by_bit(self, expr: Expr, a: Any, b: Any) -> Any:
+        """Two's complement in integer arithmetic, which Z3 handles far better than a detour through bit-vectors."""
+        width = max(abs(end) for arg in expr.args for end in self.enclose(arg)).bit_length()
+        combine = {n.BitAnd: z3.And, n.BitOr: z3.Or, n.BitXor: z3.Xor}[type(expr)]
+        bits = [z3.If(combine(a / 2**k % 2 == 1, b / 2**k % 2 == 1), 2**k, 0) for k in range(width)]
+        return z3.Sum([*bits, z3.If(combine(a < 0, b < 0), -(2**width), 0)])
 
     def _divide(self, expr: Expr, a: Any, b: Any, positive: bool) -> Any:
         floor, quotient = isinstance(expr, n.FloorDiv | n.FloorMod), isinstance(expr, n.FloorDiv | n.TruncDiv)
