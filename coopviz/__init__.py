@@ -7,6 +7,8 @@ The names in `__all__` are the public interface; the modules below are private. 
 from importlib import import_module as _import_module
 from typing import Any as _Any
 
+from coopviz.views.notebook import attach as _attach
+
 _HOMES = {
     "errors": ["InputError", "NoGpuError"],
     "model.block": ["Block", "ThreadTag"],
@@ -54,3 +56,6 @@ def __getattr__(name: str) -> _Any:
 
 def __dir__() -> list[str]:
     return __all__
+
+
+_attach()

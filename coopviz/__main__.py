@@ -1,0 +1,3 @@
+from coopviz.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,144 @@
+"""Runs a check at every point of one or two ranges."""
+
+from __future__ import annotations
+
+import inspect
+import itertools
+import math
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from coopviz.errors import InputError
+from coopviz.model.kernel import Kernel
+from coopviz.model.report import Finding, Report, Result, plural
+from coopviz.workflows.check import check
+
+MAX_CASES = 10_000
+OUTCOMES = ("ok", "faulty", "unknown", "rejected")
+REJECTED = "rejected"  # also the code of the finding that says why
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    """One point of a sweep. `result` is what the function returned, or a report of its error."""
+
+    point: dict[str, Any]
+    result: Any
+    report: Report
+
+    @property
+    def outcome(self) -> str:
+        return REJECTED if any(f.code == REJECTED for f in self.report.findings) else self.report.verdict
+
+    def __str__(self) -> str:
+        return ", ".join(f"{name} = {value}" for name, value in self.point.items())
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Sweep(Result):
+    """`cases` in order, the last range fastest. `sweep[48, 128]` is the result at those values."""
+
+    report: Report
+    ranges: dict[str, tuple[Any, ...]]
+    cases: tuple[Case, ...]
+
+    @property
+    def verdicts(self) -> np.ndarray:
+        """An array of "ok", "faulty", "unknown" and "rejected", with an axis for each range."""
+        return np.reshape([case.outcome for case in self.cases], [len(values) for values in self.ranges.values()])
+
+    @property
+    def tally(self) -> dict[str, int]:
+        counts = Counter(case.outcome for case in self.cases)
+        return {outcome: counts[outcome] for outcome in OUTCOMES}
+
+    def __getitem__(self, point: Any) -> Any:
+        for case in self.cases:
+            values = tuple(case.point.values())
+            if point == (values if len(values) > 1 else values[0]):
+                return case.result
+        raise KeyError(point)
+
+    def __iter__(self) -> Any:
+        return iter(self.cases)
+
+    def _details(self) -> list[str]:
+        return [", ".join(f"{count:,} {outcome}" for outcome, count in self.tally.items())]
+
+
+def sweep(fn: Callable[..., Any], ranges: Mapping[str, Any], *, progress: bool = True) -> Sweep:
+    """Check what `fn` returns at each point of `ranges`, which maps its parameter names to their values.
+
+    A case in which `fn` raises, or the compiler refuses the kernel, is "rejected", and the sweep goes on.
+    """
+    from tqdm.auto import tqdm
+
+    axes = as_ranges(fn, ranges)
+    if len(axes) > 2:
+        raise InputError(f"a sweep takes one or two ranges, not {len(axes)}")
+    if (count := math.prod(map(len, axes.values()))) > MAX_CASES:
+        raise InputError(f"the ranges make {count:,} cases, and the limit is {MAX_CASES:,}")
+    points = [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
+    cases = tuple(_case(fn, point) for point in tqdm(points, disable=not progress, leave=False, unit="case"))
+    return Sweep(Report(f"sweep over {' and '.join(axes)}", _summary(cases)), axes, cases)
+
+
+def as_ranges(fn: Callable[..., Any], ranges: Mapping[str, Any]) -> dict[str, tuple[Any, ...]]:
+    """The values of each parameter, once it is clear that `fn` takes them."""
+    if not callable(fn):
+        raise InputError(f"expected a function that returns a layout, a kernel or a result, not {fn!r:.80}")
+    if not isinstance(ranges, Mapping) or not ranges:
+        raise InputError(f'ranges maps parameter names to values, such as {{"n": range(1, 9)}}, not {ranges!r:.80}')
+    for name, values in ranges.items():
+        if not isinstance(values, Collection) or isinstance(values, str) or not _fits(values):
+            raise InputError(f"{name} needs a range or list of 1 to {MAX_CASES:,} values, not {values!r:.80}")
+    try:
+        inspect.signature(fn).bind(**ranges)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"the function cannot be called with {', '.join(map(str, ranges))}: {error}") from None
+    return {name: tuple(v.tolist() if isinstance(v, np.ndarray) else v) for name, v in ranges.items()}
+
+
+def _fits(values: Collection[Any]) -> bool:
+    return 0 < sum(1 for _ in itertools.islice(values, MAX_CASES + 1)) <= MAX_CASES
+
+
+def _case(fn: Callable[..., Any], point: dict[str, Any]) -> Case:
+    code = REJECTED
+    try:
+        result = fn(**point)
+        code = "unchecked"  # an error from here on is not the compiler's
+        if isinstance(result, Kernel):
+            from coopviz.simulator.simulate import simulate
+
+            result = simulate(result)
+        return Case(point, result, check(result))
+    except Exception as error:
+        reason = f"{type(error).__name__}: {str(error).strip():.2000}"
+        finding = Finding(code, "unknown", reason.splitlines()[0][:300], {"error": reason})
+        report = Report(", ".join(f"{name} = {value}" for name, value in point.items()), (finding,))
+        return Case(point, report, report)
+
+
+def _summary(cases: tuple[Case, ...]) -> tuple[Finding, ...]:
+    """One finding for each kind of trouble, with the first case as its witness."""
+    kinds: dict[tuple[str, Any], dict[Case, Finding]] = {}
+    for case in cases:
+        for finding in case.report.findings:
+            if finding.severity != "note":
+                kinds.setdefault((finding.code, finding.severity), {}).setdefault(case, finding)
+    findings = []
+    for (code, severity), found in kinds.items():
+        case, first = next(iter(found.items()))
+        message = f"In {len(found):,} of {plural(len(cases), 'case')}, first at {case}: {first.message}"
+        points = [{name: _plain(value) for name, value in each.point.items()} for each in found]
+        findings.append(Finding(code, severity, message, {"points": points, "first": first.witness}))
+    return tuple(findings)
+
+
+def _plain(value: Any) -> Any:
+    return value if isinstance(value, int | float | str | None) else str(value)
