@@ -1,0 +1,214 @@
+"""Grids as one Plotly figure. Its heatmaps work anywhere; where link.js runs, it draws and links the cells instead."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import plotly.graph_objects as go
+
+from coopviz.views.grid import Grid, narrow
+from coopviz.views.theme import CELL_INK, MUTED, WIDTH, Colors, blank, escape, note, shorten
+
+MOST_CELLS = 2**20  # a heatmap of more is sampled; the script still has every cell
+MOST_DETAILED = 128 * 128  # cells of a heatmap that carries every field, for tooltips and labels
+_MOST_LABELLED = 32 * 32  # Plotly's own labels are slow
+_MOST_MARKERS = 2048
+_LEGEND, _TITLE, _TICKS, _GAP, _RIGHT = 34, 24, 20, 18, 16  # pixels
+_LABEL_SIZE = (22, 26)  # the height and width of a cell that holds a label of two lines
+
+
+def grid_figure(*rows: Grid | Sequence[Grid], color: str | None = None) -> go.Figure:
+    """Each argument is a grid, or grids side by side. Grid `n`, in reading order, is trace `n`, on axes `n + 1`.
+
+    Cell (row, column) is centred at x = column, y = row. Shapes, annotations and further traces lie above the cells.
+    """
+    lines = [[row] if isinstance(row, Grid) else list(row) for row in rows]
+    grids = [grid for line in lines for grid in line]
+    left = max(
+        44, *(7 * len(shorten(name, 24)) + 16 + 20 * bool(g.axes[0]) for g in grids for name in g.rows or "0000")
+    )
+    boxes, height = _boxes(lines, left)
+    width = WIDTH - left - _RIGHT
+    chosen = [grid.colors.get(color or "") or next(iter(grid.colors.values())) for grid in grids]
+    layout: dict[str, Any] = {"annotations": [_legend(grids, chosen, left)]}
+    heatmaps, markers = [], []
+    for n, (grid, (x, y, w, h)) in enumerate(zip(grids, boxes, strict=True)):
+        suffix = str(n + 1) if n else ""
+        on = {"xaxis": f"x{suffix}", "yaxis": f"y{suffix}"}
+        layout[f"xaxis{suffix}"] = _axis(grid, 1, w) | {
+            "domain": [x / width, min(1, (x + w) / width)],
+            "anchor": on["yaxis"],
+        }
+        layout[f"yaxis{suffix}"] = _axis(grid, 0, h) | {
+            "domain": [max(0, 1 - (y + h) / height), 1 - y / height],
+            "anchor": on["xaxis"],
+        }
+        layout["annotations"] += _headings(grid, on["xaxis"], on["yaxis"], h)
+        heatmaps.append(_heatmap(grid, chosen[n], h, w) | on)
+        markers += [marker | on | {"uid": f"cvmark{n}-{m}"} for m, marker in enumerate(_markers(grid, h, w))]
+    meta = {"coopviz": {"color": color, "grids": [grid.for_script() for grid in grids]}}
+    figure = blank(height + _LEGEND + 8, margin={"l": left, "r": _RIGHT, "t": _LEGEND, "b": 8}, meta=meta, **layout)
+    return figure.add_traces(heatmaps + markers)
+
+
+def label_cells(figure: go.Figure) -> None:
+    """Enlarge a figure until Plotly's own labels fit its cells, for a still image."""
+    layout, stretch = figure.layout, np.ones(2)
+    margins = np.array([layout.margin.t + layout.margin.b, layout.margin.l + layout.margin.r])
+    for trace in figure.select_traces({"type": "heatmap"}):
+        if isinstance(trace.meta, dict) and trace.meta.get("label"):
+            trace.texttemplate = trace.meta["label"]
+            stretch = np.maximum(stretch, trace.meta["stretch"])
+    size = (np.array([layout.height, layout.width or WIDTH]) - margins) * stretch + margins
+    layout.height, layout.width = map(round, size)
+
+
+def _boxes(lines: list[list[Grid]], left: int) -> tuple[list[tuple[float, float, float, float]], float]:
+    """The x, y, width and height of each grid in pixels, and the height of them all."""
+    boxes, y = [], 0.0
+    for line in lines:
+        y += _TICKS + _TITLE * any(grid.title for grid in line) + 16 * any(_column_title(grid) for grid in line)
+        room = WIDTH - left - _RIGHT - left * (len(line) - 1)
+        wanted = [min(grid.places.shape[1] * grid.cell[1], room) for grid in line]
+        x, tallest = 0.0, 0.0
+        for grid, wish in zip(line, wanted, strict=True):
+            down, across = grid.places.shape
+            w = wish * min(1, room / sum(wanted))
+            h = min(grid.height, down * min(grid.cell[0], max(w / across, _LABEL_SIZE[0] if down <= 16 else 96 / down)))
+            boxes.append((x, y, w, h))
+            x, tallest = x + w + left, max(tallest, h)
+        y += tallest + _GAP
+    return boxes, y - _GAP
+
+
+def _column_title(grid: Grid) -> str:
+    """A named axis gets a line of its own, except "lane", which fits beside its ticks."""
+    return "" if grid.axes[1] == "lane" else grid.axes[1]
+
+
+def _axis(grid: Grid, axis: int, pixels: float) -> dict[str, Any]:
+    count, names = grid.places.shape[axis], [shorten(name, 24) for name in (grid.rows, grid.columns)[axis]]
+    room = (15, 10 + 7 * max(map(len, names or [str(count)])))[axis]
+    step = 2 ** max(0, math.ceil(math.log2(room * count / pixels)))
+    ticks: dict[str, Any] = {"tick0": 0, "dtick": step, "tickformat": "d"}
+    at = np.arange(0, count, step)
+    if names:
+        ticks = {"tickvals": at.tolist(), "ticktext": [escape(names[n]) for n in at]}
+    elif len(grid.shape) == 1 and axis == 0:
+        ticks = {"tickvals": at.tolist(), "ticktext": grid.places[at, 0].tolist(), "showticklabels": count > 1}
+    elif len(grid.shape) > 2:  # each panel counts from 0
+        extent = grid.shape[axis - 2]
+        inner = [(start + n + 1 - axis, n) for start in range(0, count, extent + 1) for n in range(0, extent, step)]
+        ticks = (
+            {"tickvals": [p for p, _ in inner], "ticktext": [n for _, n in inner]}
+            if step <= extent
+            else {"tickvals": []}
+        )
+    ends = [-0.5, count - 0.5]
+    title = (grid.axes[0], _column_title(grid))[axis]
+    return ticks | {
+        "range": ends if axis else ends[::-1],
+        "side": "top" if axis else "left",
+        "title": {"text": escape(title), "standoff": 4, "font": {"size": 11, "color": MUTED}},
+        "tickfont": {"size": 11, "color": MUTED},
+        "tickangle": 0,
+        "ticks": "",
+        "ticklabelstandoff": 2 if axis else 5,
+        "showgrid": False,
+        "zeroline": False,
+    }
+
+
+def _headings(grid: Grid, x: str, y: str, pixels: float) -> list[dict[str, Any]]:
+    corner = {"xref": f"{x} domain", "yref": f"{y} domain", "yanchor": "bottom"}
+    small = {"font": {"size": 11, "color": MUTED}}
+    notes = []
+    if grid.title:
+        above = _TICKS + 3 + 16 * bool(_column_title(grid))
+        notes.append(note(f"<b>{escape(shorten(grid.title, 60))}</b>", 0, 1, xanchor="left", yshift=above, **corner))
+    if grid.axes[1] == "lane":
+        notes.append(note("lane", 0, 1, xanchor="right", xshift=-5, yshift=3, **corner, **small))
+    panels = math.prod(grid.shape[:-2])
+    if len(grid.shape) > 2 and panels <= 64 and pixels / len(grid.places) >= 9:
+        for panel in range(panels):
+            down, across = divmod(panel, grid.panels[1])
+            index = ", ".join(map(str, np.unravel_index(panel, grid.shape[:-2])))
+            at = across * (grid.shape[-1] + 1) - 0.5, down * (grid.shape[-2] + 1) + 0.5
+            notes.append(note(f"[{index}]", *at, xref=x, yref=y, xanchor="left", yanchor="bottom", **small))
+    return notes
+
+
+def _legend(grids: list[Grid], chosen: list[Colors], left: int) -> dict[str, Any]:
+    """The first annotation. The script replaces it with its own bar."""
+    parts = [escape(colors.note) for colors in chosen if colors.note]
+    keys = [("■", n, ramp[1]) for colors in chosen for n, ramp in zip(colors.names, colors.ramps, strict=False)]
+    keys += [("□", mark.name, mark.color) for grid in grids for mark in grid.marks if len(mark.cells)]
+    parts += [f'<span style="color:{color}">{sign}</span> {escape(name)}' for sign, name, color in keys if name]
+    if any(grid.places.size > MOST_CELLS for grid in grids):
+        parts.append("a sample of the cells")
+    text = "    ".join(dict.fromkeys(parts)) or " "
+    return note(text, 0, 1, xref="paper", yref="paper", xanchor="left", yanchor="bottom", xshift=12 - left, yshift=10)
+
+
+def _heatmap(grid: Grid, colors: Colors, height: float, width: float) -> dict[str, Any]:
+    stride = 1 if grid.places.size <= MOST_CELLS else math.isqrt(grid.places.size // MOST_CELLS) + 1 | 1
+    cells = grid.places[::stride, ::stride]
+    filled = (cells >= 0) & (grid.counts[cells] > 0)
+    values = grid.first(colors.field, cells)
+    z = values % (len(colors.ramps) * colors.period)
+    ramps = colors.ramps[: int(z.max()) // colors.period + 1]
+    cell = np.divide((height, width), grid.places.shape)
+    trace = {
+        "type": "heatmap",
+        "z": narrow(z) if filled.all() else np.where(filled, z, np.nan).astype("f4"),
+        "dx": stride,
+        "dy": stride,
+        "zmin": -0.5,
+        "zmax": len(ramps) * colors.period - 0.5,
+        "colorscale": [[(n + end) / len(ramps), ramp[end]] for n, ramp in enumerate(ramps) for end in (0, 1)],
+        "showscale": False,
+        "hoverongaps": False,
+        "xgap": int(cell.min() >= 8),
+        "ygap": int(cell.min() >= 8),
+    }
+    heading = f"<b>{escape(grid.name)}[%{{y}}, %{{x}}]</b><br>" if len(grid.shape) == 2 and not grid.heading else ""
+    tooltip = f"<b>{grid.heading}</b>\n{grid.hover}" if grid.heading else grid.hover
+    if cells.size > MOST_DETAILED:
+        exact = f"{colors.field} %{{z}}" if np.array_equal(z, values) else ""
+        return trace | {"hovertemplate": f"{heading}{exact}<extra></extra>"}
+    names = list(dict.fromkeys(re.findall(r"{(\w+)}", grid.label + tooltip))) or ["count"]
+    columns = [grid.first(name, cells) for name in names]
+    if all(column.dtype.kind in "biuf" for column in columns):
+        trace["customdata"] = narrow(np.stack(columns, axis=-1))
+    else:
+        trace["customdata"] = np.vectorize(escape)(np.stack([c.astype(str) for c in columns], axis=-1)).tolist()
+    slots = {name: f"%{{customdata[{n}]}}" for n, name in enumerate(names)}
+    label, hover = (template.format_map(slots).replace("\n", "<br>") for template in (grid.label, tooltip))
+    widest = max(len(line) for line in _widest_label(grid, names, columns).split("\n"))
+    stretch = np.divide((11 * (label.count("<br>") + 1), 5.6 * widest + 3), cell)
+    return trace | {
+        "hovertemplate": f"{heading}{hover}<extra></extra>",
+        "texttemplate": label if cells.size <= _MOST_LABELLED and stretch.max() <= 1 else "",
+        "textfont": {"size": int(np.clip(8.5 / stretch.max(), 8, 12)), "color": CELL_INK},
+        "meta": {"label": label, "stretch": stretch.tolist()},
+    }
+
+
+def _widest_label(grid: Grid, names: list[str], columns: list[np.ndarray]) -> str:
+    longest = [max(map(str, np.unique(column.astype(str))), key=len) for column in columns]
+    return grid.label.format_map(dict(zip(names, longest, strict=True)))
+
+
+def _markers(grid: Grid, height: float, width: float) -> list[dict[str, Any]]:
+    size = float(np.clip(np.divide((height, width), grid.places.shape).min() - 2, 4, 30))
+    traces = []
+    for mark in grid.marks:
+        if len(mark.cells):
+            y, x = np.nonzero(np.isin(grid.places, mark.cells[:_MOST_MARKERS], kind="table"))
+            marker = {"symbol": "square-open", "size": size, "color": mark.color, "line": {"width": 2}}
+            traces.append({"x": narrow(x), "y": narrow(y), "mode": "markers", "marker": marker, "hoverinfo": "skip"})
+    return traces

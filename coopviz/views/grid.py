@@ -1,0 +1,160 @@
+"""A grid of cells as plain data: a table of entries, placed on rows and columns."""
+
+from __future__ import annotations
+
+import base64
+import math
+import zlib
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, asdict, dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from coopviz.views.theme import RED, Colors, by_warp
+
+_PANEL_COLUMNS = 40  # panels of a rank-3 grid stand side by side up to this width, at which labels still fit
+
+
+@dataclass(frozen=True)
+class Mark:
+    """An outline on some cells, given as row-major indices. `name` goes into the legend and the tooltip."""
+
+    name: str
+    cells: Any
+    color: str = RED
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """Cells of rank 1 to 4, each holding any number of entries.
+
+    `fields` are the entries' columns, of numbers or strings. Entry `n` lies in the row-major cell `cells[n]`; without
+    `cells` there is one entry a cell. A cell takes the colour and label of its first entry, and its tooltip lists
+    them all. `label` and `hover` are templates such as "T{thread}\\nr{slot}", which also know `{count}`, the number
+    of entries in the cell. Templates are ours; `title`, `name` and string fields may be users' text, unescaped.
+    """
+
+    shape: tuple[int, ...]
+    fields: Mapping[str, Any]
+    colors: Mapping[str, Colors]  # several can be switched in the picture
+    _: KW_ONLY
+    cells: Any = None
+    label: str = ""
+    hover: str = ""
+    link: str = ""  # a field: hovering lights the cells, in every grid, that share a value of it
+    twin: str = ""  # grids with the same word here point at the same cell together
+    marks: Sequence[Mark] = ()
+    title: str = ""
+    name: str = ""  # the tooltip starts `name[3, 5]`
+    heading: str = ""  # a template to start it instead, which also knows `{cell}`
+    empty: str = ""  # the tooltip of a cell without entries
+    wrap: int = 32  # cells a row, at rank 1
+    rows: Sequence[str] = ()  # a name for each row, in place of its number
+    columns: Sequence[str] = ()
+    axes: tuple[str, str] = ("", "")  # what rows and columns are
+    cell: tuple[int, int] = (36, 64)  # the largest height and width of a cell, in pixels
+    height: int = 704  # the most pixels for all rows
+    opens: bool = False  # a click on cell n opens section n of the page's `Sections(picked=True)`
+    seams: tuple[int, int] = (0, 0)  # a wider gap after every so many rows and columns
+
+    @cached_property
+    def panels(self) -> tuple[int, int]:
+        """At ranks 3 and 4 the last two axes make a panel. This is the rows and columns of panels."""
+        count, across = math.prod(self.shape[:-2]), max(1, _PANEL_COLUMNS // (self.shape[-1] + 1))
+        if len(self.shape) == 4 and self.shape[1] <= across:
+            return self.shape[0], self.shape[1]
+        across = min(count, max(across, math.isqrt(math.prod(self.shape)) // (self.shape[-1] + 1)))
+        down = -(-count // across)
+        return down, -(-count // down)
+
+    @cached_property
+    def places(self) -> np.ndarray:
+        """The cell at each row and column of the picture, or -1 in the gaps."""
+        size = math.prod(self.shape)
+        cells = np.arange(size, dtype=np.int32)
+        if len(self.shape) == 2:
+            return cells.reshape(self.shape)
+        if len(self.shape) == 1:
+            width = min(size, self.wrap)
+            return np.pad(cells, (0, -size % width), constant_values=-1).reshape(-1, width)
+        (down, across), (height, width) = self.panels, self.shape[-2:]
+        cells = np.pad(cells, (0, down * across * height * width - size), constant_values=-1)
+        panels = cells.reshape(down, across, height, width).transpose(0, 2, 1, 3)
+        spaced = np.pad(panels, ((0, 0), (1, 0), (0, 0), (0, 1)), constant_values=-1)  # the row above holds a heading
+        return spaced.reshape(down * (height + 1), -1)[:, :-1]
+
+    @cached_property
+    def counts(self) -> np.ndarray:
+        size = math.prod(self.shape)
+        return np.ones(size, np.int8) if self.cells is None else np.bincount(self.cells, minlength=size)
+
+    @cached_property
+    def _columns(self) -> dict[str, np.ndarray]:
+        """The fields, in order of cell."""
+        order = slice(None) if self.cells is None else np.argsort(self.cells, kind="stable")
+        return {name: np.ravel(values)[order] for name, values in self.fields.items()}
+
+    def first(self, name: str, cells: np.ndarray) -> np.ndarray:
+        """A field of the first entry of each of `cells`. It means nothing where the cell is empty."""
+        if name == "cell":
+            return cells
+        if name == "count" or not self.counts.any():
+            return self.counts[cells]
+        return self._columns[name].take((np.cumsum(self.counts) - self.counts)[cells], mode="clip")
+
+    def for_script(self) -> dict[str, Any]:
+        """What link.js draws from."""
+        plain = ("shape", "label", "hover", "link", "twin", "name", "heading", "empty", "opens", "seams")
+        return {key: getattr(self, key) for key in plain} | {
+            "size": self.places.shape,
+            "places": None if len(self.shape) == 2 else pack(self.places),
+            "counts": pack(self.counts),
+            "fields": {name: pack(values) for name, values in self._columns.items()},
+            "colors": {name: asdict(colors) for name, colors in self.colors.items()},
+            "marks": [{"name": m.name, "color": m.color, "cells": pack(m.cells)} for m in self.marks if len(m.cells)],
+        }
+
+
+def thread_grid(threads: int, warp_size: int, shown: Any = None, **more: Any) -> Grid:
+    """A block as warps by lanes, linked by thread. Threads not among `shown` are empty; `fields=` adds fields."""
+    thread = np.arange(threads) if shown is None else np.asarray(shown, dtype=np.int64)
+    warps = -(-threads // warp_size)
+    usual = {
+        "colors": {"warp": by_warp(warp_size)},
+        "label": "{thread}",
+        "hover": "warp {warp}, lane {lane}",
+        "link": "thread",
+        "heading": "thread {cell}",
+        "rows": [f"warp {warp}" for warp in range(warps)],
+        "axes": ("", "lane"),
+        "cell": (24, 44),
+        "height": 200 if warps <= 16 else 352,
+    }
+    fields = {"thread": thread, "warp": thread // warp_size, "lane": thread % warp_size} | more.pop("fields", {})
+    return Grid((threads,), fields, cells=thread, wrap=warp_size, **usual | more)
+
+
+def narrow(values: np.ndarray) -> np.ndarray:
+    """The same numbers in the smallest type that JavaScript has for them."""
+    if values.dtype.kind in "biu":
+        low, high = int(values.min(initial=0)), int(values.max(initial=0))
+        for kind in ("u1", "i1", "u2", "i2", "i4"):
+            if np.iinfo(kind).min <= low and high <= np.iinfo(kind).max:
+                return values.astype(kind)
+    return values.astype("f8")
+
+
+def pack(values: Any) -> dict[str, Any]:
+    """A flat array for `coopviz.unpack`. Layouts are regular, so their differences deflate to almost nothing."""
+    flat, words = np.ravel(values), None
+    if flat.dtype.kind in "biu" and flat.size and max(-int(flat.min()), int(flat.max())) > 2**53:
+        flat = flat.astype(str)  # JavaScript would round them
+    if flat.dtype.kind in "OU":
+        distinct, flat = np.unique(flat.astype(str), return_inverse=True)
+        words = distinct.tolist()
+    flat = narrow(flat)
+    if flat.dtype.kind != "f":
+        flat[1:] -= flat[:-1].copy()  # wraps around, as the sum in the browser does
+    return {"type": flat.dtype.str[1:], "words": words, "bytes": base64.b64encode(zlib.compress(flat.data, 4)).decode()}

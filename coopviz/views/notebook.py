@@ -1,0 +1,74 @@
+"""Display in notebooks. `import coopviz` loads this file, so Plotly and IPython are imported only when they draw."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from coopviz.model.report import Drawable
+
+if TYPE_CHECKING:
+    from coopviz.views.page import Page
+
+PLOTLY = "application/vnd.plotly.v1+json"
+
+
+def attach() -> None:
+    """Make every layout, kernel and result draw itself when it is left last in a cell."""
+    for name, method in {"_ipython_display_": _display, "_repr_mimebundle_": _bundle}.items():
+        setattr(Drawable, name, method)
+
+
+def show(page: Page, theme: str, text: str) -> None:
+    from IPython.display import display
+
+    for output in outputs(page, theme, text):
+        display(output, raw=True)
+
+
+def outputs(page: Page, theme: str, text: str) -> list[dict[str, Any]]:
+    """A page as notebook outputs. Each figure is an output of Plotly's own type, which shows even without scripts."""
+    import plotly.graph_objects as go
+
+    from coopviz.views.page import Page, assets, header, render, wrapper
+    from coopviz.views.theme import blank
+
+    bundles: list[dict[str, Any]] = []
+    markup = assets(page)
+    for part in page.walk(folded=False):
+        if isinstance(part, go.Figure):
+            bundles += [{"text/html": wrapper(markup, theme)}] * bool(markup) + [_figure(part, theme)]
+            markup = ""
+        elif isinstance(part, Page):
+            markup += header(part) if part.title else ""
+        else:
+            markup += render(part, theme)
+    bundles += [{"text/html": wrapper(markup, theme)}] * bool(markup)
+    if len(bundles) == 1 and any(isinstance(part, go.Figure) for part in page.walk()):
+        # Folded figures borrow the plotly.js of JupyterLab, which loads it only for an output of Plotly's type.
+        bundles.append(_figure(blank(10, xaxis={"visible": False}, yaxis={"visible": False}), "auto"))
+    bundles[0]["text/plain"] = text
+    return bundles
+
+
+def _figure(figure: Any, theme: str) -> dict[str, Any]:
+    import json
+
+    from coopviz.views.page import CONFIG, themed
+
+    return {PLOTLY: json.loads(themed(figure, theme).to_json(validate=False)) | {"config": CONFIG}}
+
+
+def _display(thing: Drawable) -> None:
+    from coopviz.views.plot import page
+
+    show(page(thing), "auto", repr(thing))
+
+
+def _bundle(thing: Drawable, include: Any = None, exclude: Any = None) -> dict[str, Any]:
+    """For front ends that take a single output: the first figure, headed by the verdict."""
+    from coopviz.views.page import header, wrapper
+    from coopviz.views.plot import page, stills
+
+    drawn = page(thing)
+    text = {"text/plain": repr(thing), "text/html": wrapper(header(drawn), "auto")}
+    return text | _figure(stills(drawn, "auto")[0], "auto")

@@ -1,0 +1,151 @@
+"""A page is what a thing looks like: its verdict and findings, then figures, HTML and the pages of its parts."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator, Sequence
+from dataclasses import KW_ONLY, dataclass
+from importlib.resources import files
+from typing import Any
+
+import plotly.graph_objects as go
+from plotly.io.json import to_json_plotly
+
+from coopviz.model.report import Finding, Report
+from coopviz.views.theme import THEMES, VERDICT_COLORS, escape
+
+CONFIG = {"displaylogo": False, "showSendToCloud": False, "responsive": True, "showTips": False}
+_SHOWN_FINDINGS = 5
+
+
+@dataclass(frozen=True)
+class Html:
+    """Markup, with users' text escaped. `assets` are .js and .css files of this folder, sent once a page.
+
+    With `widget="name"`, the function that a script gave to `coopviz.define("name", (element, data) => ...)` runs
+    once, when the markup first shows. It must listen only on its own elements, so that it goes away with them.
+    """
+
+    markup: str
+    _: KW_ONLY
+    widget: str = ""
+    data: Any = None
+    assets: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Sections:
+    """Pages that unfold on a click, and are drawn only then. `opened` lists those that start unfolded.
+
+    With `picked`, one shows at a time: that of the cell last clicked in a `Grid(opens=True)` above.
+    """
+
+    pages: Sequence[Page]
+    _: KW_ONLY
+    title: str = ""
+    opened: Sequence[int] = ()
+    picked: bool = False
+
+
+@dataclass(frozen=True)
+class Page:
+    """`title` and `caption` are plain text. `plot.page` fills in the `report`, and the title if there is none."""
+
+    parts: Sequence[go.Figure | Html | Sections | Page] = ()
+    _: KW_ONLY
+    title: str = ""
+    caption: str = ""
+    report: Report | None = None
+
+    def walk(self, folded: bool = True) -> Iterator[go.Figure | Html | Sections | Page]:
+        """This page and all that is on it, in reading order; without `folded`, not what is inside sections."""
+        yield self
+        for part in self.parts:
+            if isinstance(part, Page):
+                yield from part.walk(folded)
+                continue
+            yield part
+            if folded and isinstance(part, Sections):
+                for page in part.pages:
+                    yield from page.walk()
+
+
+def preformatted(text: str) -> Html:
+    return Html(f'<pre class="cv-text">{escape(text)}</pre>')
+
+
+def themed(figure: go.Figure, theme: str) -> go.Figure:
+    if theme != "auto":
+        figure.layout.paper_bgcolor, figure.layout.font.color = THEMES[theme]
+        figure.layout.meta = {"coopviz": (figure.layout.meta or {}).get("coopviz", {}) | {"theme": theme}}
+    return figure
+
+
+def wrapper(markup: str, theme: str) -> str:
+    """The classes keep MathJax from reading users' dollar signs."""
+    return f'<div class="cv tex2jax_ignore mathjax_ignore" data-theme="{theme}">{markup}</div>'
+
+
+def assets(page: Page) -> str:
+    """The styles and scripts that a page needs, Plotly aside."""
+    extra = [name for part in page.walk() if isinstance(part, Html) for name in part.assets]
+    return "".join(map(_asset, dict.fromkeys(["page.css", "page.js", "link.js", *extra])))
+
+
+@functools.cache
+def _asset(name: str) -> str:
+    lines = map(str.strip, files("coopviz.views").joinpath(name).read_text(encoding="utf-8").splitlines())
+    text = "\n".join(line for line in lines if line and not line.startswith("//"))
+    return f"<style>{text}</style>" if name.endswith(".css") else f"<script>{text}</script>"
+
+
+def render(part: go.Figure | Html | Sections | Page, theme: str) -> str:
+    """HTML for a part and all that is in it."""
+    if isinstance(part, Page):
+        return f'<section class="cv-page">{header(part)}{"".join(render(p, theme) for p in part.parts)}</section>'
+    if isinstance(part, Sections):
+        return _sections(part, theme)
+    if isinstance(part, Html):
+        return _widget(part.widget, part.data, part.markup) if part.widget else part.markup
+    room = f'<div style="min-height:{part.layout.height or 450}px"></div>'
+    return _widget("figure", themed(part, theme).to_dict() | {"config": CONFIG}, room)
+
+
+def _widget(name: str, data: Any, markup: str) -> str:
+    payload = to_json_plotly(data).replace("<", "\\u003c")
+    return f'<div data-cv="{name}"><script type="application/json">{payload}</script>{markup}</div>'
+
+
+def header(page: Page) -> str:
+    return f'<div class="cv-head">{_heading(page)}</div>{_explanation(page)}'
+
+
+def _heading(page: Page) -> str:
+    # The colour is inline, because an untrusted notebook drops the style sheet.
+    verdict = page.report.verdict if page.report else None
+    badge = f'<b class="cv-verdict" style="color:{VERDICT_COLORS[verdict]}">{verdict}</b> ' if verdict else ""
+    return f'{badge}<b class="cv-title">{escape(page.title)}</b>'
+
+
+def _explanation(page: Page) -> str:
+    items = [_finding(finding) for finding in page.report.findings] if page.report else []
+    shown = len(items) if len(items) == _SHOWN_FINDINGS + 1 else _SHOWN_FINDINGS
+    rest = f"<details><summary>{len(items) - shown} more</summary>{''.join(items[shown:])}</details>"
+    caption = f'<div class="cv-caption">{escape(page.caption)}</div>' if page.caption else ""
+    return "".join(items[:shown]) + rest * (len(items) > shown) + caption
+
+
+def _finding(finding: Finding) -> str:
+    sentence = str(finding).partition("] ")[2]
+    code = f'<b class="cv-code" title="{finding.severity}">{escape(finding.code)}</b>'
+    return f'<div class="cv-finding cv-{finding.severity}">{code} <span>{escape(sentence)}</span></div>'
+
+
+def _sections(sections: Sections, theme: str) -> str:
+    folds = [
+        f'<details class="cv-section"{" open" * (n in sections.opened)}><summary>{_heading(page)}</summary>'
+        f'<div class="cv-page">{_explanation(page)}{"".join(render(p, theme) for p in page.parts)}</div></details>'
+        for n, page in enumerate(sections.pages)
+    ]
+    title = f'<div class="cv-subhead">{escape(sections.title)}</div>' if sections.title else ""
+    return f'{title}<div class="cv-sections{" cv-picked" * sections.picked}">{"".join(folds)}</div>'

@@ -1,0 +1,136 @@
+"""From a thing to its page, and to a Plotly figure.
+
+To add a view, write `def draw(thing, *, color=None) -> Page` and name it in `_VIEWS` under the thing's class. It is
+given those of the user's options that it has parameters for. The verdict, the findings and the theme are added for it.
+
+    def draw(result: Ranks) -> Page:
+        strip = thread_grid(result.block.size, 32, marks=[Mark("wrong mask", result.wrong)])
+        return Page([grid_figure(strip)], caption="Each cell is a thread.")
+
+A page's parts are figures (`figure.grid_figure` for linked `grid.Grid`s, `theme.blank` for anything else), `page.Html`
+with scripts of its own, `page.Sections` of `page(child)`, and whole pages. `cv.plot` and still images have the figures
+only, so give every page one. Pass users' text through `theme.escape` wherever you write markup or Plotly text yourself.
+page.js says what scripts can call.
+"""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from importlib import import_module
+from typing import Any
+
+import plotly.graph_objects as go
+
+from coopviz.errors import InputError, one_of
+from coopviz.model.report import Report, Result, plural
+from coopviz.views.notebook import show
+from coopviz.views.page import Page, Sections, preformatted, themed
+from coopviz.views.records import as_things
+from coopviz.views.theme import MUTED, THEMES, VERDICT_COLORS, blank, escape, note, shorten, wrapped
+from coopviz.workflows.check import check
+
+COLORS = ("warp", "thread", "slot", "replicas")
+_VIEWS = {  # class name: module and function
+    "Layout": "layouts.draw_layout",
+    "MemoryLayout": "layouts.draw_memory",
+}
+_MOST_UNFOLDED = 3
+
+
+class Figure(go.Figure):
+    """A Plotly figure that brings the linking script with it into a notebook."""
+
+    def _ipython_display_(self) -> None:
+        show(Page([self]), "auto", "Figure")
+
+
+def plot(thing: Any, *, theme: str = "auto", **options: Any) -> go.Figure:
+    """The picture of a layout, kernel or result, headed by its verdict.
+
+    `color` is "warp", "thread", "slot" or "replicas". `theme` is "light", "dark", or "auto" to follow the page.
+    """
+    if isinstance(thing, list | tuple):
+        raise InputError("plot draws one thing: pick one from the list, or pass the list to cv.save")
+    return Figure(stills(top_page(thing, theme, options), theme)[0])
+
+
+def page(thing: Any, **options: Any) -> Page:
+    """The page of a thing, or of a list of things."""
+    if isinstance(thing, list | tuple):
+        return _list_page([page(item, **options) for item in as_things(thing)])
+    draw = _view(thing)
+    drawn = draw(thing, **{name: value for name, value in options.items() if name in _options(draw)})
+    report = drawn.report or check(thing)
+    return replace(drawn, report=report, title=drawn.title or report.subject)
+
+
+def top_page(thing: Any, theme: str, options: dict[str, Any]) -> Page:
+    """`page`, after checking what the user asked for."""
+    one_of(theme, "theme", THEMES)
+    one_of(options.get("color", COLORS[0]), "color", COLORS)
+    known = {"color", "theme"}.union(*(_options(_view(item)) for item in as_things(thing)))
+    for name in options:
+        one_of(name, "an option of this picture", sorted(known))
+    return page(thing, **options)
+
+
+def stills(top: Page, theme: str, folded: bool = False) -> list[go.Figure]:
+    """The figures of a page, each able to stand alone: a page's heading goes on its first figure."""
+    figures, waiting = [], []
+    for part in top.walk(folded):
+        if isinstance(part, Page):
+            waiting.append(part)
+        elif isinstance(part, go.Figure):
+            figures.append(_headed(part, waiting))
+            waiting = []
+    if waiting and (folded or not figures):
+        figures.append(_headed(blank(40, xaxis={"visible": False}, yaxis={"visible": False}), waiting))
+    return [themed(figure, theme) for figure in figures]
+
+
+def _headed(figure: go.Figure, pages: Sequence[Page]) -> go.Figure:
+    lines = []
+    for each in pages:
+        verdict, findings = (each.report.verdict, each.report.findings) if each.report else ("", ())
+        badge = f'<span style="color:{VERDICT_COLORS[verdict]}">{verdict}</span>  ' if verdict else ""
+        lines += [f'<span style="font-size:16px"><b>{badge}{escape(shorten(each.title, 85))}</b></span>']
+        lines += [line for finding in findings[:4] for line in wrapped(str(finding))]
+        lines += [f"and {plural(len(findings) - 4, 'more finding')}"] * (len(findings) > 4)
+        lines += [f'<span style="color:{MUTED}">{line}</span>' for line in wrapped(each.caption)]
+    if lines:
+        layout, extra = figure.layout, 16 * len(lines) + 18
+        top, left = layout.margin.t or 0, layout.margin.l or 0
+        place = {"xref": "paper", "yref": "paper", "xanchor": "left", "yanchor": "bottom", "align": "left"}
+        figure.add_annotation(note("<br>".join(lines), 0, 1, xshift=12 - left, yshift=top + 2, **place))
+        layout.margin.t, layout.height = top + extra, (layout.height or 450) + extra
+    return figure
+
+
+def _list_page(pages: list[Page]) -> Page:
+    if len(pages) == 1:
+        return pages[0]
+    verdicts = [each.report.verdict for each in pages if each.report]
+    tally = ", ".join(f"{verdicts.count(verdict)} {verdict}" for verdict in VERDICT_COLORS if verdict in verdicts)
+    title = f"{plural(len(pages), 'result')}: {tally}" if pages else "no results"
+    if len(pages) <= _MOST_UNFOLDED:
+        return Page(pages, title=title)
+    return Page([Sections(pages, opened=[verdicts.index("faulty") if "faulty" in verdicts else 0])], title=title)
+
+
+def _view(thing: Any) -> Callable[..., Page]:
+    for kind in type(thing).__mro__:
+        if kind.__name__ in _VIEWS:
+            module, function = _VIEWS[kind.__name__].split(".")
+            return getattr(import_module(f"coopviz.views.{module}"), function)
+    return _draw_text
+
+
+def _options(draw: Callable[..., Page]) -> list[str]:
+    return list(inspect.signature(draw).parameters)[1:]
+
+
+def _draw_text(thing: Report | Result) -> Page:
+    details = thing._details() if isinstance(thing, Result) else []
+    return Page([preformatted("\n".join(details))] if details else [])
