@@ -89,7 +89,7 @@ class _Printer:
             return (self.name(expr.name), _ATOM) if expr.is_Symbol else (str(expr), _ATOM if expr >= 0 else _SUM)
         if expr.is_Add:
             # Most significant digit first, as people write indices; the constant goes last.
-            lead, *rest = sorted(expr.args, key=lambda term: (term.is_Integer, -term.as_coeff_Mul()[0]))
+            lead, *rest = sorted(expr.args, key=lambda t: (t.is_Integer, -t.as_coeff_Mul()[0], not t.is_Mul))
             signed = [("-", -term) if term.as_coeff_Mul()[0] < 0 else ("+", term) for term in rest]
             return self.print(lead, _SUM) + "".join(f" {s} {self.print(term, _PRODUCT)}" for s, term in signed), _SUM
         if expr.is_Mul or expr.is_Pow:

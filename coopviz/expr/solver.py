@@ -16,6 +16,7 @@ from sympy import Expr, Symbol
 from coopviz.expr import nodes as n
 from coopviz.expr.bounds import Bounds, Ranges
 
+Theory = Literal["int", "linear", "bv"]
 _BIT_OPERATIONS = (n.BitAnd, n.BitOr, n.BitXor, n.Shift)
 _MAX_MILLISECONDS = 2**31
 
@@ -32,11 +33,12 @@ class Answer:
 class Solver:
     """Conditions over the variables in `ranges`. All calls to `solve` share `timeout` seconds, counted from now.
 
-    `theory` is "int", "bv" (bit-vectors so wide that nothing overflows), or None for "bv" only when bit operations
-    occur. A zero divisor counts as 1: ask for `bounds.undefined` to learn whether there is one.
+    `theory` is "int", "linear" (integers, by the simplex engine: far faster where unknowns are never multiplied), "bv"
+    (bit-vectors so wide that nothing overflows), or None for "bv" only when bit operations occur.
+    A zero divisor counts as 1: ask for `bounds.undefined` to learn whether there is one.
     """
 
-    def __init__(self, ranges: Ranges, timeout: float, theory: Literal["int", "bv"] | None = None) -> None:
+    def __init__(self, ranges: Ranges, timeout: float, theory: Theory | None = None) -> None:
         self._ranges, self._theory, self._deadline = ranges, theory, time.monotonic() + timeout
         self._enclose = Bounds(ranges)
         for name in ranges:
@@ -57,8 +59,8 @@ class Solver:
         kept = len(self._conditions)
         self.add(*assuming)
         del self._conditions[kept:]
-        form = self._theory == "bv", self._enclose.bits + 1
-        if self._encoding is None or (self._encoding.vectors, self._encoding.bits) != form:
+        form = self._theory or "int", self._enclose.bits + 1
+        if self._encoding is None or (self._encoding.theory, self._encoding.bits) != form:
             self._encoding, self._encoded = _Encoding(self._enclose, *form), 0
         encoding, solver = self._encoding, self._encoding.solver
         solver.add(*map(encoding.truth, self._conditions[self._encoded :]))
@@ -92,11 +94,13 @@ def _interruptibly(work: Callable[[], Any], stop: Callable[[], None]) -> Any:
 class _Encoding:
     """SymPy to Z3 terms, in a context of its own."""
 
-    def __init__(self, enclose: Bounds, vectors: bool, bits: int) -> None:
-        self.enclose, self.vectors, self.bits = enclose, vectors, bits
+    def __init__(self, enclose: Bounds, theory: Theory, bits: int) -> None:
+        self.enclose, self.theory, self.bits, self.vectors = enclose, theory, bits, theory == "bv"
         context = z3.Context()
-        self.sort = z3.BitVecSort(bits, context) if vectors else z3.IntSort(context)
-        self.solver = z3.Solver(ctx=context)
+        self.sort = z3.BitVecSort(bits, context) if self.vectors else z3.IntSort(context)
+        self.solver = (z3.SimpleSolver if theory == "linear" else z3.Solver)(ctx=context)
+        if theory == "linear":
+            self.solver.set("arith.solver", 2)
         self.terms: dict[Expr, Any] = {}
         self.variables = {name: z3.Const(name, self.sort) for name in enclose.ranges}
         for name, (low, high) in enclose.ranges.items():

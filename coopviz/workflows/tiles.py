@@ -1,0 +1,141 @@
+"""The lane mask of each thread's tile, and what a wrong formula for it does to a sum."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from coopviz.errors import one_of, whole
+from coopviz.model.block import Block, BlockLike, as_block, block_constants, thread_indices
+from coopviz.model.kernel import Kernel
+from coopviz.model.report import Finding, Report, Result, plural, runs
+from coopviz.reductions.members import GroupExpect, Membership
+from coopviz.text import clean
+
+if TYPE_CHECKING:
+    from coopviz.simulator.trace import Trace
+
+_SIZE_NAMES = ("size", "Size", "SIZE", "tile_size", "tileSize", "TILE_SIZE", "numThreads")
+_STATEMENT_START = re.compile(r"\s*(?:return\b|[\w\s:]{1,80}=(?!=))")
+_KERNEL = """\
+// Each thread adds up the lanes that its mask names. The table holds the formula's value for each thread.
+extern "C" __global__ void tile_sums(const int* x, int* y) {{
+  const unsigned long long masks[{threads}] = {{
+{masks}}};
+  const int rank = threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z);
+  const int lanes = min(warpSize, {threads} - rank / warpSize * warpSize);
+  const unsigned long long mask = masks[rank], live = ~0ull >> (64 - lanes);
+  const int mine = x[rank];
+  int sum = 0;
+  for (int lane = 0; lane < lanes; ++lane) {{
+    const int theirs = __shfl_sync(live, mine, lane);
+    if (mask >> lane & 1) sum += theirs;
+  }}
+  y[rank] = sum;
+}}
+"""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Tiles(Result):
+    """The right `masks`, one a thread. With a formula: the masks it has `given`, and the threads it gets `wrong`.
+
+    `trace` then simulates tile sums of `rank + 1` over the given masks.
+    """
+
+    report: Report
+    block: Block
+    size: int
+    masks: list[int]
+    given: list[int] | None
+    wrong: list[int]
+    trace: Trace | None
+    _formula: str | None
+
+    def _details(self) -> list[str]:
+        digits = 2 + self.block.warp_size // 4
+        firsts = range(0, min(self.block.size, 4 * self.size), self.size)
+        lines = [
+            f"threads {runs(range(t, min(t + self.size, self.block.size)))}: {self.masks[t]:#0{digits}x}"
+            for t in firsts
+        ]
+        return lines + ["..."] * (self.block.size > 4 * self.size)
+
+
+def tiles(block: BlockLike, size: int, *, mask: str | None = None) -> Tiles:
+    """The masks of tiles of `size` consecutive threads, as `tiled_partition` makes them.
+
+    `mask` is a formula to test, in `threadIdx`, `blockDim`, `warpSize`, `size`, `rank` and `lane`.
+
+    >>> len(tiles((16, 4, 2), 16, mask="0xffffull << (threadIdx.x % warpSize / size * size)").wrong)
+    64
+    """
+    block = as_block(block)
+    width, ranks = block.warp_size, range(block.size)
+    size = one_of(whole(size, "size"), f"a tile's size in a warp of {width}", [2**k for k in range(width.bit_length())])
+    # Bits of lanes that were never launched count for nothing, in the right mask and in a formula's.
+    live = [2 ** min(width, block.size - rank // width * width) - 1 for rank in ranks]
+    masks = [(2**size - 1) << (rank % width // size * size) & live[rank] for rank in ranks]
+    given = trace = None
+    findings, wrong = _notes(block, size), []
+    if mask is not None:
+        given = [value & lanes for value, lanes in zip(_evaluate(mask, block, size), live, strict=True)]
+        wrong = [rank for rank in ranks if given[rank] != masks[rank]]
+        trace = _simulate(given, block, size)
+        if wrong:
+            findings.append(_fault(block, size, masks, given, wrong, trace))
+    report = Report(f"tiles of {size} in a {block} block, warp size {width}", tuple(findings))
+    return Tiles(report, block, size, masks, given, wrong, trace, None if mask is None else str(mask))
+
+
+def _evaluate(formula: str, block: Block, size: int) -> list[int]:
+    from coopviz.expr.domain import Domain
+    from coopviz.expr.numeric import evaluate
+
+    if isinstance(formula, str) and (start := _STATEMENT_START.match(formula := clean(formula))):
+        formula = formula[start.end() :]  # pasted as `mask = ...;` or `return ...;`
+    ranks = np.arange(block.size)
+    values = thread_indices(block) | {"rank": ranks, "lane": ranks % block.warp_size}
+    domain = Domain({name: int(column.max()) + 1 for name, column in values.items()})
+    expr = domain.read(formula, constants=block_constants(block) | dict.fromkeys(_SIZE_NAMES, size))
+    return np.broadcast_to(evaluate(expr, values), block.size).tolist()
+
+
+def _simulate(masks: list[int], block: Block, size: int) -> Trace:
+    from coopviz.simulator.simulate import simulate
+
+    words = [f"{mask:#x}ull," for mask in masks]
+    table = "".join(f"    {' '.join(words[start : start + 8])}\n" for start in range(0, block.size, 8))
+    members = Membership(f"tile of {size}", tuple(rank // size for rank in range(block.size)), broadcast=True)
+    kernel = Kernel(
+        _KERNEL.format(threads=block.size, masks=table + "  "), block, expect=GroupExpect("sum", block.size, 1, members)
+    )
+    return simulate(kernel, {"x": np.arange(1, block.size + 1, dtype=np.int32)})
+
+
+def _fault(block: Block, size: int, masks: list[int], given: list[int], wrong: list[int], trace: Trace) -> Finding:
+    thread = wrong[0]
+    index = [int(axis[thread]) for axis in thread_indices(block).values()]
+    first = thread // size * size
+    total, right = trace.arrays["y"][thread], sum(range(first + 1, min(first + size, block.size) + 1))
+    message = (
+        f"{len(wrong):,} of {plural(block.size, 'thread')} get a wrong mask: thread {thread}, at {tuple(index)}, gets "
+        f"{given[thread]:#x} for {masks[thread]:#x}"
+        + f", so its tile's sum of rank + 1 comes out as {total} for {right}"
+        * bool(total != right)
+    )
+    witness = {"thread": thread, "index": index, "given": hex(given[thread]), "right": hex(masks[thread])}
+    return Finding("mask", "fault", f"{message}.", witness | {"threads": wrong, "sum": total, "right_sum": right})
+
+
+def _notes(block: Block, size: int) -> list[Finding]:
+    notes = []
+    if left := block.size % size:
+        message = f"The last tile has only {left} of its {size} threads."
+        notes.append(Finding("misaligned", "note", message, {"threads": left}))
+    if block.warp_size == 64:
+        notes.append(Finding("assumed", "note", "Wave64 is simulated, and has not been run on AMD hardware."))
+    return notes
