@@ -24,11 +24,11 @@ class Flags(argparse.ArgumentParser):
 
 def add_kernel_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("kernels").add_argument
-    add("--block", type=numbers, metavar="X[,Y,Z]", help="threads in a block (default: from __launch_bounds__)")
-    add("--grid", type=numbers, default=1, metavar="X[,Y,Z]", help="blocks in the grid (default: 1)")
+    add("--block", type=_numbers, metavar="X[,Y,Z]", help="threads in a block (default: from __launch_bounds__)")
+    add("--grid", type=_numbers, default=1, metavar="X[,Y,Z]", help="blocks in the grid (default: 1)")
     add("--reduce", metavar="OP", help=f"what the kernel should compute: {', '.join(OPS)}")
-    add("--shape", type=numbers, metavar="N,...", help="the shape of the input, or of the tile of a CuTe layout")
-    add("--axis", type=numbers, metavar="N,...", help="the axes that are reduced")
+    add("--shape", type=_numbers, metavar="N,...", help="the shape of the input, or of the tile of a CuTe layout")
+    add("--axis", type=_numbers, metavar="N,...", help="the axes that are reduced")
     add("--input", metavar="NAME", help="the parameter that holds the input")
     add("--output", metavar="NAME", help="the parameter that receives the result")
     add("--output-init", type=literal, metavar="VALUE", help="what the output holds before the launch, as for atomics")
@@ -44,12 +44,19 @@ def add_kernel_flags(parser: argparse.ArgumentParser) -> None:
     add("--tilelang", metavar="VERSION", help="the TileLang whose tl:: templates it calls (default: the newest known)")
 
 
-def numbers(text: str) -> tuple[int, ...]:
+def numbers(text: str, what: str) -> tuple[int, ...]:
     """`2,6,32`, `2x6x32` or `(2, 6, 32)`."""
     try:
         return tuple(int(part) for part in re.split(r"[,x]", text.strip("()[], ")))
     except ValueError:
-        raise argparse.ArgumentTypeError(f"expected whole numbers such as 2,6,32, not {text!r:.80}") from None
+        raise InputError(f"{what} must be whole numbers such as 2,6,32, not {text!r:.80}") from None
+
+
+def _numbers(text: str) -> tuple[int, ...]:
+    try:
+        return numbers(text, "it")
+    except InputError as error:  # argparse keeps only the messages of its own error type
+        raise argparse.ArgumentTypeError(str(error)) from None
 
 
 def literal(text: str) -> Any:

@@ -1,0 +1,123 @@
+import io
+import json
+import subprocess
+import sys
+
+import pytest
+from support import DATA, ROOT
+
+from coopviz.cli import main
+
+GOOD = "Fragment((4, 8) -> (1,), replicate: 1, thread: 32, forward_thread: _i * 8 + _j, forward_index: (0,))\n"
+COLLIDING = GOOD.replace("_i * 8 + _j", "_j")
+ROW_SUMS = """
+__global__ void __launch_bounds__(64) rows(const float* x, float* y, int width) {
+  float v = 0;
+  for (int j = threadIdx.x % 32; j < width; j += 32) v += x[threadIdx.x / 32 * width + j];
+  for (int d = 16; d > 0; d /= 2) v += __shfl_down_sync(~0u, v, d);
+  if (threadIdx.x % 32 == 0) y[threadIdx.x / 32] = v;
+}
+"""
+GOAL = ["--reduce", "sum", "--shape", "2,48", "--axis", "1"]
+
+
+@pytest.fixture
+def check(tmp_path, capsys):
+    def call(content, *flags, name="input.txt", command="check"):
+        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        status = main([command, str(tmp_path / name), *map(str, flags)])
+        out, err = capsys.readouterr()
+        return status, out + err if status == 2 else out
+
+    return call
+
+
+def test_exit_status_follows_the_verdict(check):
+    assert check(GOOD)[0] == 0
+    assert check(GOOD + COLLIDING)[0] == 1
+    assert check(ROW_SUMS.replace("float v = 0", "float v = tex1D(x, 0)"), "--arg", "width=48", *GOAL)[0] == 3
+
+
+def test_json(check):
+    status, out = check(COLLIDING, "--json")
+    record = json.loads(out)
+    assert (status, record["schema"], record["verdict"], record["findings"][0]["code"]) == (1, 1, "faulty", "collision")
+
+
+def test_standard_input(monkeypatch, capsys):
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(COLLIDING.encode("utf-8-sig"))))
+    assert main(["check", "-"]) == 1
+    assert "collision" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(("text", "flags"), [(COLLIDING, []), (ROW_SUMS, ["--arg", "width=40", *GOAL])])
+def test_pastes_read_like_clean_text(check, text, flags):
+    clean = check(text, *flags)
+    assert clean[0] == 1
+    for messy in ("\ufeff" + text.replace("\n", "\r\n"), text.replace(" ", "\u00a0"), f"\x1b[1;31m{text}\x1b[0m"):
+        assert check(messy, *flags) == clean
+
+
+def test_a_kernel_takes_its_block_from_its_launch_bounds(check):
+    assert check(ROW_SUMS, "--arg", "width=48", *GOAL)[0] == 0
+    status, out = check(ROW_SUMS.replace("d = 16", "d = 8"), "--arg", "width=48", *GOAL, name="k.cu")
+    assert status == 1 and "missing" in out
+
+
+def test_hip_on_wave64(check):
+    flags = ["--block", "16x4x2", "--warp-size", 64, "--reduce", "sum", "--shape", "8,16", "--axis", 1]
+    assert check((DATA / "kernels/hip-7588-buggy.cu").read_text(), *flags)[0] == 1
+    assert check((DATA / "kernels/hip-7588-fixed.cu").read_text(), *flags)[0] == 0
+
+
+def test_a_dump_shows_who_takes_part_in_each_reduction(check):
+    status, out = check((DATA / "triton/dumps/softmax_sm80.ttgir").read_text())
+    assert status == 0 and out.count("tt.reduce on line") == 2
+
+
+def test_diff(check):
+    status, out = check(GOOD + GOOD.replace("_i * 8 + _j", "_j * 4 + _i"), "--diff")
+    assert status == 1 and "shuffles" in out
+
+
+@pytest.mark.parametrize(
+    ("content", "flags", "cause"),
+    [
+        ("hello", [], "found no layout"),
+        (GOOD.encode("utf-16"), [], "UTF-8"),
+        (GOOD.encode("utf-16-le"), [], "UTF-8"),
+        (GOOD.replace("_j", "_j +"), [], "expected"),
+        (GOOD, ["--frobnicate"], "--frobnicate"),
+        (ROW_SUMS, GOAL, "width"),
+        (ROW_SUMS, ["--reduce", "sum"], "--shape and --axis"),
+        (ROW_SUMS, ["--block", "many"], "--block"),
+        (ROW_SUMS.replace("__launch_bounds__(64)", ""), [], "--block"),
+    ],
+    ids=range(9),
+)
+def test_bad_input_is_asked_for_by_name(check, content, flags, cause):
+    status, message = check(content, *flags)
+    assert status == 2 and cause in message
+
+
+def test_a_missing_file_gives_no_traceback(tmp_path):
+    done = subprocess.run([sys.executable, "-m", "coopviz", "check", tmp_path / "none"], capture_output=True, text=True)
+    assert done.returncode == 2 and "cannot read" in done.stderr and "Traceback" not in done.stderr
+
+
+def test_show_writes_a_page_and_never_its_input(check, tmp_path):
+    assert check(COLLIDING, "-o", tmp_path / "out.html", command="show")[0] == 1
+    assert "collision" in (tmp_path / "out.html").read_text(encoding="utf-8")
+    assert check(GOOD, "-o", tmp_path / "notes.md", command="show", name="notes.md")[0] == 2
+    assert (tmp_path / "notes.md").read_text() == GOOD
+
+
+def test_lab_never_overwrites_an_edit(tmp_path):
+    lab = ["lab", "--copy-only", "--dir", str(tmp_path)]
+    assert main(lab) == 0
+    notebooks = sorted(tmp_path.glob("*.ipynb"))
+    assert [path.name for path in notebooks] == sorted(path.name for path in (ROOT / "notebooks").glob("*.ipynb"))
+    notebooks[0].write_text("mine")
+    notebooks[1].unlink()
+    assert main(lab) == 0
+    assert notebooks[0].read_text() == "mine" and notebooks[1].exists()
