@@ -15,7 +15,7 @@ from coopviz.model.block import WARP_SIZES
 from coopviz.model.dtypes import as_dtype
 from coopviz.model.layout import MAX_ROWS, Layout, MemoryLayout, tile_shape
 from coopviz.model.report import Finding, plural
-from coopviz.readers import tilelang
+from coopviz.readers import cute, tilelang, triton
 from coopviz.readers.paste import AnyLayout, Aside, Options, Paste, Sighting
 from coopviz.text import decode, read_file
 
@@ -111,7 +111,7 @@ def read_all(
         return Reading([source])
     paste = Paste(_text_of(source))
     collector = _Collector(paste, options)
-    for seen in sorted(chain(tilelang.find(paste)), key=lambda s: s.position):
+    for seen in sorted(chain(tilelang.find(paste), triton.find(paste), cute.find(paste)), key=lambda s: s.position):
         collector.add(seen)
     if collector.first_failure and not collector.reading.layouts:
         raise paste.error(*collector.first_failure)

@@ -1,0 +1,52 @@
+"""`diff`, on whatever form the two things come in."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from coopviz.analysis.diff import Diff, ExpressionDiff, diff_expressions, diff_layouts
+from coopviz.errors import InputError
+from coopviz.readers.parse import listing, parse, read_all
+
+_LABELS = ("current layout", "previous layout", "current", "previous", "loop", "fragment", "dst_layout", "red_layout")
+
+
+def diff(
+    a: Any,
+    b: Any = None,
+    domain: Mapping[str, Any] | None = None,
+    *,
+    shape: int | Sequence[int] | None = None,
+    warp_size: int | None = None,
+    timeout: float = 10,
+) -> Diff | ExpressionDiff:
+    """Where two layouts differ, and what converting `a` into `b` needs.
+
+    Each is a layout or anything that `parse` reads, with `shape` and `warp_size` as there. Alone, `a` is a message
+    that holds both. With a `domain`, they are two expressions, compared point by point.
+
+    >>> diff("(32,2):(2,1)", "(32,2):(1,32)", shape=64).conversion
+    'shuffles'
+    >>> diff("i // 4 * 4 + i % 4", "i", domain={"i": 64}).verdict
+    'ok'
+    """
+    if domain is not None:
+        return diff_expressions(a, b, domain, timeout=timeout)
+    if b is not None:
+        try:
+            pair = [parse(source, shape=shape, warp_size=warp_size) for source in (a, b)]
+        except InputError as error:
+            if error.reason.startswith("found no layout"):
+                raise InputError(f'{error}\nTo compare two expressions, pass a domain such as {{"i": 64}}.') from None
+            raise
+        return diff_layouts(*pair)
+    reading = read_all(a, shape=shape, warp_size=warp_size)
+    unread = [finding for finding in reading.findings if finding.severity == "unknown"]
+    # A log may print other layouts before the message, whose own two have these labels.
+    labelled = [layout for layout in reading.layouts if layout.name in _LABELS]
+    pair = labelled if len(labelled) == 2 else reading.layouts
+    if len(pair) != 2 or (unread and pair is not labelled):
+        found = listing(reading.layouts, unread) or "none"
+        raise InputError(f"with one argument, diff needs a text with two different layouts, and found {found}")
+    return diff_layouts(*pair)
