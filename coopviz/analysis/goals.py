@@ -137,7 +137,7 @@ class NoHole(Goal):
         conditions = [*self.conditions, n.Lt(expr + 1, self.primed(expr))]
 
         def locate(more: list[Expr]) -> Point | None:
-            # A value is a hole only if no point gives it. Each point that does is turned into a rule, and Z3 asked again.
+            # A value is a hole only if no point gives it. A point that does becomes a rule for the next question.
             while model := find(conditions + more, self.ranges, deadline):
                 wanted = [n.Eq(Symbol(name), model[name]) for name in self.parameters]
                 wanted += [*self.domain.constraints(), n.Eq(expr, value_at(expr, model) + 1)]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Generator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -71,7 +71,7 @@ def prove(claim: Any, domain: Mapping[str, Any], *, timeout: float = 10, method:
         goal = Holds(space, [space.read(claim)])
         low, high = bounds(goal.exprs[0], space.ranges)
         if low < 0 or high > 1:
-            raise InputError(f"a claim is a condition such as `i < n`, and `{str(goal):.200}` is a number")
+            raise InputError(f"a claim is a condition such as `i < n`, and `{goal!s:.200}` is a number")
     return decide(goal, deadline, one_of(method, "method", METHODS))
 
 
@@ -112,7 +112,6 @@ class _Attempt:
         self.goal, self.batches = goal, _batches(goal)
         self.best: list[Point] = []
         self.settled: Point | None = None
-        self.full = False
 
     def solve(self, deadline: float) -> None:
         require_defined(self.goal.exprs, self.goal.domain, deadline)
@@ -131,13 +130,13 @@ class _Attempt:
             if following is None:
                 return
             if waiting > MAX_HELD:
-                self.batches = iter(())
+                self.batches.close()
             elif time.monotonic() >= deadline:
                 raise Unsettled
         raise Unsettled("limit")
 
 
-def _batches(goal: Goal) -> Iterator[tuple[Points, int, int, Point | None]]:
+def _batches(goal: Goal) -> Generator[tuple[Points, int, int, Point | None]]:
     """The domain in order, cut only where a leading parameter changes, since a claim relates the points in between.
 
     After each chunk this gives the points that are ready, their count, how many wait, and the first of those.

@@ -3,6 +3,8 @@
 The fused index `i*n + j` becomes `p + j` with a new variable `p`, about which Z3 is told only facts that hold for
 any product, such as `i < i'` implies `p + n <= p'`. Every point of the original conditions is therefore a point of the
 renamed ones: if these have none, neither have those. The converse does not hold.
+
+The digits that `//` and `%` cut from an index get names too, since Z3 is slow to see that they determine it.
 """
 
 from __future__ import annotations
@@ -10,10 +12,10 @@ from __future__ import annotations
 import functools
 import itertools
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from sympy import Add, Expr, Mul, Symbol
+from sympy import Add, Expr, Mul, Symbol, Tuple
 
 from coopviz.expr import nodes as n
 from coopviz.expr.bounds import Bounds, Ranges
@@ -24,7 +26,7 @@ _MOST_PRODUCTS = 32  # products past this many get only their range
 
 def renamed(conditions: Sequence[Expr], ranges: Ranges) -> tuple[list[Expr], Ranges] | None:
     """Weaker conditions without products of unknowns, and their ranges; None if there was nothing to name."""
-    renamer = _Renamer(ranges)
+    renamer = _Renamer(conditions, ranges)
     linear = [renamer.linear(condition) for condition in conditions]
     renamer.relate_products()
     return (linear + renamer.facts, renamer.ranges) if renamer.names else None
@@ -34,14 +36,28 @@ def _factors(product: Expr) -> Counter[Expr]:
     return Counter({base: int(power) for base, power in (f.as_base_exp() for f in Mul.make_args(product))})
 
 
+def as_digit(expr: Expr) -> tuple[Expr, int, int]:
+    """`expr` as `source % upper // lower`, where an `upper` of 0 stands for no modulus."""
+    if not (isinstance(expr, n.FloorDiv | n.FloorMod) and expr.args[1].is_Integer and expr.args[1] > 0):
+        return expr, 1, 0
+    inner, number = expr.args[0], int(expr.args[1])
+    source, lower, upper = as_digit(inner)
+    if upper % (lower * number):
+        source, lower, upper = inner, 1, 0
+    return (source, lower * number, upper) if isinstance(expr, n.FloorDiv) else (source, lower, lower * number)
+
+
 class _Renamer:
-    def __init__(self, ranges: Ranges) -> None:
+    def __init__(self, conditions: Sequence[Expr], ranges: Ranges) -> None:
+        self.cuts: dict[Expr, set[int]] = defaultdict(set)
+        for source, lower, upper in map(as_digit, Tuple(*conditions).atoms(n.Division)):
+            self.cuts[source] |= {lower, upper} - {0, 1}
         self.ranges = dict(ranges)
         self.enclose = Bounds(self.ranges)
         self.names: dict[Expr, Expr] = {}
         self.products: list[Expr] = []
         self.facts: list[Expr] = []
-        self.polynomial = functools.cache(self._polynomial)
+        self.polynomial, self.digits = functools.cache(self._polynomial), functools.cache(self._digits)
 
     def linear(self, expr: Expr) -> Expr:
         return self._named(self.polynomial(expr))
@@ -53,13 +69,27 @@ class _Renamer:
             if expr.is_Mul or expr.is_Pow:
                 return self._multiplied(parts)
             return Add(*parts) if parts else expr
-        divisor = expr.args[-1]
+        (source, lower, upper), divisor = as_digit(expr), expr.args[-1]
+        if source != expr and {lower, upper} - {0} <= (digits := self.digits(source)).keys():
+            inside = [factor for factor in digits if lower <= factor < (upper or math.inf)]
+            return Add(*(digits[factor] * (factor // lower) for factor in inside))
         if isinstance(expr, n.FloorDiv | n.FloorMod) and divisor.free_symbols and self.enclose(divisor)[0] > 0:
             quotient = self._fresh(n.FloorDiv(*expr.args))
             remainder = self.polynomial(expr.args[0]) - self._multiplied([quotient, self.polynomial(divisor)])
             self.facts += [n.Le(0, self._named(remainder)), n.Lt(self._named(remainder), self.linear(divisor))]
             return quotient if isinstance(expr, n.FloorDiv) else remainder
         return expr.func(*map(self.linear, expr.args))
+
+    def _digits(self, source: Expr) -> dict[int, Expr]:
+        """A name for each digit of `source`, by its lower factor. Cuts that fit no chain of multiples are left out."""
+        chain = [1]
+        for cut in sorted(self.cuts[source]):
+            chain += [cut] * (cut % chain[-1] == 0)
+        digits = {low: n.FloorMod(n.FloorDiv(source, low), high // low) for low, high in itertools.pairwise(chain)}
+        digits[chain[-1]] = n.FloorDiv(source, chain[-1])
+        names = {factor: self._fresh(digit) for factor, digit in digits.items()}
+        self.facts.append(n.Eq(self.linear(source), Add(*(name * factor for factor, name in names.items()))))
+        return names
 
     def _multiplied(self, factors: list[Expr]) -> Expr:
         terms = [Add.make_args(factor) for factor in factors]

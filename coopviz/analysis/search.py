@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from sympy import Expr
@@ -50,10 +50,12 @@ def find(conditions: Sequence[Expr], ranges: Ranges, deadline: float) -> Point |
     """
     from coopviz.expr.solver import Solver  # Z3 loads only for a domain too large to list
 
-    attempts: list[tuple[Sequence[Expr], Ranges, Literal["bv"] | None]] = [(conditions, ranges, None)]
-    attempts.append((conditions, ranges, "bv"))
+    bitwise = any(condition.has(n.BitAnd, n.BitOr, n.BitXor, n.Shift) for condition in conditions)
+    attempts: list[tuple[Sequence[Expr], Ranges, Any]] = [(conditions, ranges, "bv")]
+    if not bitwise:
+        attempts.insert(0, (conditions, ranges, "int"))
     if weaker := renamed(conditions, ranges):
-        attempts.insert(0, (*weaker, None))
+        attempts.insert(0, (*weaker, "bv" if bitwise else "linear"))
     turn = _FIRST_TURN
     while True:
         for attempt in list(attempts):
@@ -63,11 +65,18 @@ def find(conditions: Sequence[Expr], ranges: Ranges, deadline: float) -> Point |
             solver = Solver(variables, min(left, turn), theory)
             solver.add(*asked)
             answer = solver.solve()
-            if answer.status == "unsat" or (answer.point is not None and asked is conditions):
-                return answer.point
-            if answer.point is not None:  # a point of the weaker conditions says nothing
-                attempts.remove(attempt)
+            if answer.status == "unsat":
+                return None
+            if answer.point is not None:
+                point = {name: answer.point[name] for name in ranges}
+                if asked is conditions or _holds(n.all_of(*conditions), ranges, point):
+                    return point
+                attempts.remove(attempt)  # the weaker conditions admit points that the real ones do not
         turn *= 3
+
+
+def _holds(condition: Expr, ranges: Ranges, point: Point) -> bool:
+    return bool(value_at(n.And(n.Not(undefined(condition, ranges)), condition), point))
 
 
 def descend(locate: Callable[[list[Expr]], Point | None], order: Sequence[Expr], ranges: Ranges) -> Iterator[Point]:

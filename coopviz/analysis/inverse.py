@@ -1,0 +1,199 @@
+"""The map from thread and slot back to the element, as a formula fitted to a layout's table."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import math
+from collections.abc import Iterator
+
+import numpy as np
+from sympy import Add, Expr, Integer, Symbol
+
+from coopviz.analysis.simplify import cost
+from coopviz.errors import InputError
+from coopviz.expr import nodes as n
+from coopviz.expr.numeric import evaluate
+from coopviz.expr.printing import to_c, to_latex, to_text
+from coopviz.model.layout import COORDINATES, Layout
+
+_VARIABLES = (Symbol("thread"), Symbol("slot"))
+_MOST_DIGITS = 24
+_SAMPLE = 2**12  # rows on which a formula is fitted before it is checked on all
+
+
+class Inverse(tuple[Expr, ...]):
+    """An expression in `thread` and `slot` for each coordinate, also as `latex` and as `c` statements."""
+
+    latex: str
+    c: str
+
+    def __repr__(self) -> str:
+        return "\n".join(f"{name} = {to_text(expr)}" for name, expr in zip(COORDINATES, self, strict=False))
+
+    def _repr_markdown_(self) -> str:
+        return f"$${self.latex}$$\n\n```c\n{self.c}\n```"
+
+
+def inverse(layout: Layout) -> Inverse:
+    """The coordinates of the element in each register of `layout`, checked on every row of its table.
+
+    >>> inverse(Layout((4, 8), thread="i * 4 + j // 2", slot="j % 2"))
+    i = thread // 4
+    j = thread % 4 * 2 + slot
+    """
+    if not isinstance(layout, Layout):
+        raise InputError(f"inverse takes a cv.Layout, not {layout!r:.80}")
+    table = layout.table()
+    _require_one_element_a_register(layout)
+    sample = _sample(table)
+    formulas = []
+    for axis, name in enumerate(COORDINATES[: len(layout.shape)]):
+        guesses = sorted(_guesses(sample, layout.shape, axis), key=cost)
+        fitting = (g for g in guesses if all(_fits(g, rows, layout.shape, axis) for rows in (sample, table)))
+        if (formula := next(fitting, None)) is None:
+            raise InputError(
+                f"each register of {layout._label()} holds one element, but its coordinate {name} is neither a sum of "
+                "digits of thread and slot nor an xor of their bits: look elements up with `held_by(thread)`"
+            )
+        formulas.append(formula)
+
+    result, named = Inverse(formulas), list(zip(COORDINATES, formulas, strict=False))
+    ranges = {
+        var.name: (int(column.min()), int(column.max())) for var, column in zip(_VARIABLES, table.T, strict=False)
+    }
+    lines = r" \\ ".join(f"{name} &= {to_latex(formula)}" for name, formula in named)
+    result.latex = rf"\begin{{aligned}} {lines} \end{{aligned}}"
+    result.c = "\n".join(f"int {name} = {to_c(formula, ranges)};" for name, formula in named)
+    return result
+
+
+def _require_one_element_a_register(layout: Layout) -> None:
+    table = layout.table()
+    shared = np.flatnonzero((table[1:, 0] == table[:-1, 0]) & (table[1:, 1] == table[:-1, 1]))
+    if shared.size:
+        (thread, slot, first), (_, _, second) = table[shared[0] : shared[0] + 2].tolist()
+        both = f"{layout._label(first)} and {layout._label(second)}"
+        raise InputError(f"{layout._label()} has no inverse: slot {slot} of thread {thread} holds both {both}")
+
+
+def _sample(table: np.ndarray) -> np.ndarray:
+    """The first thread's rows, the first row of every thread, and a seeded choice of others, in order."""
+    firsts = np.flatnonzero(np.r_[True, np.diff(table[:, 0]) != 0])
+    others = np.random.default_rng(0).choice(len(table), min(len(table), _SAMPLE), replace=False)
+    return table[np.unique(np.r_[np.flatnonzero(table[:, 0] == table[0, 0]), firsts, others])]
+
+
+def _coordinate(rows: np.ndarray, shape: tuple[int, ...], axis: int) -> np.ndarray:
+    quotient = rows[:, 2] // math.prod(shape[axis + 1 :])
+    return quotient % shape[axis] if axis else quotient
+
+
+def _values(formula: Expr, rows: np.ndarray) -> np.ndarray:
+    return evaluate(formula, {"thread": rows[:, 0], "slot": rows[:, 1]})
+
+
+def _fits(formula: Expr, rows: np.ndarray, shape: tuple[int, ...], axis: int) -> bool:
+    return bool(np.all(_values(formula, rows) == _coordinate(rows, shape, axis)))
+
+
+def _guesses(rows: np.ndarray, shape: tuple[int, ...], axis: int) -> Iterator[Expr]:
+    """The coordinate itself as digits or as bits, or cut from an index that fuses it with other coordinates."""
+    coordinates = [_coordinate(rows, shape, a) for a in range(len(shape))]
+    axes = [a for a in range(len(shape)) if a == axis or shape[a] > 1]
+    orders = (order for count in range(len(axes)) for order in itertools.permutations(axes, count + 1) if axis in order)
+    for order in orders:
+        fused = functools.reduce(lambda total, a: total * shape[a] + coordinates[a], order, np.zeros(1, np.int64))
+        place, extents = order.index(axis), [shape[a] for a in order]
+        fits = [_digit_sum(rows, fused, modulus) for modulus in (0, math.prod(extents))]
+        fits += [_bit_sum(rows, fused, sources) for sources in _bit_sources(rows, cut=len(order) == 1)]
+        for index in (n.FloorDiv(fit, math.prod(extents[place + 1 :])) for fit in fits if fit is not None):
+            yield n.FloorMod(index, shape[axis]) if place else index
+
+
+def _bit_sources(rows: np.ndarray, cut: bool) -> Iterator[list[Expr]]:
+    """Whose bits to try: thread and slot, and with `cut` their two digits for a radix that is no power of two."""
+    thread, slot = _VARIABLES
+    shifted = thread - int(rows[0, 0])
+    yield from ([source, slot] for source in dict.fromkeys([thread, shifted]))
+    for source, other in [(shifted, slot), (slot, shifted)] * cut:
+        extent = int(_values(source, rows).max()) + 1
+        radices = (radix for radix in range(3, min(extent, _SAMPLE)) if extent % radix == 0 and radix.bit_count() > 1)
+        yield from ([n.FloorMod(source, radix), n.FloorDiv(source, radix), other] for radix in radices)
+
+
+def _digit_sum(rows: np.ndarray, target: np.ndarray, modulus: int) -> Expr | None:
+    """A sum of mixed-radix digits of thread and slot, taken modulo `modulus` unless that is 0.
+
+    The slot's digits are read off the first thread, and then the thread's off each thread's first slot.
+    """
+    total = Integer(int(target[0]))
+    lines = {1: rows[:, 0] == rows[0, 0], 0: np.r_[True, np.diff(rows[:, 0]) != 0]}
+    for column, line in lines.items():
+        start = int(rows[0, column])
+        steps = _quotient_steps(rows[line, column] - start, target[line] - _values(total, rows[line]), modulus)
+        if steps is None:
+            return None
+        total += _as_digits(_VARIABLES[column] - start, steps, modulus)
+    return n.FloorMod(total, modulus) if modulus else total
+
+
+def _quotient_steps(places: np.ndarray, residue: np.ndarray, modulus: int) -> dict[int, int] | None:
+    """`{d: c}` such that the terms `places // d * c` add up to `residue`. Each starts where those before go wrong."""
+    steps: dict[int, int] = {}
+    while (wrong := np.flatnonzero(residue % modulus if modulus else residue)).size:
+        if len(steps) == _MOST_DIGITS:
+            return None
+        factor, step = int(places[wrong[0]]), int(residue[wrong[0]])
+        steps[factor] = step = step % modulus if modulus else step
+        residue = residue - places // factor * step
+    return steps
+
+
+def _as_digits(value: Expr, steps: dict[int, int], modulus: int) -> Expr:
+    """The sum of `value // d * c`, written with `%` wherever one `d` divides the next."""
+    terms, carried = [], 0
+    for factor, following in itertools.pairwise([*steps, 0]):
+        weight = (steps[factor] + carried) % modulus if modulus else steps[factor] + carried
+        radix = 0 if following % factor else following // factor
+        terms.append(weight * (n.FloorMod(n.FloorDiv(value, factor), radix) if radix else n.FloorDiv(value, factor)))
+        carried = weight * radix
+    return Add(*terms)
+
+
+def _bit_sum(rows: np.ndarray, target: np.ndarray, sources: list[Expr]) -> Expr | None:
+    """An xor of a constant and bits of `sources`, by Gaussian elimination over GF(2)."""
+    sources = [Integer(1), *sources]
+    columns = [np.broadcast_to(_values(source, rows), len(rows)) for source in sources]
+    if min(target.min(), *(column.min() for column in columns)) < 0:
+        return None
+    widths = [int(column.max()).bit_length() for column in columns]
+    system, free, pivots = np.stack([*columns, target], axis=1), np.ones(len(rows), bool), {}
+    for source, bit in ((source, bit) for source, width in enumerate(widths) for bit in range(width)):
+        holds = system[:, source] >> bit & 1 == 1
+        if (holds & free).any():
+            pivots[source, bit] = pivot = int(np.argmax(holds & free))
+            holds[pivot] = free[pivot] = False
+            system[holds] ^= system[pivot]
+    if system[free, -1].any():
+        return None
+    images = {key: int(system[pivot, -1]) for key, pivot in pivots.items()}
+    moves = [
+        (source, out - bit, bit) for (source, bit), image in images.items() for out in range(63) if image >> out & 1
+    ]
+    return _as_fields(sorted(moves), sources, widths)
+
+
+def _as_fields(moves: list[tuple[int, int, int]], sources: list[Expr], widths: list[int]) -> Expr:
+    """Neighbouring bits of a source that move the same distance form a field. Fields that share no bit are added."""
+    layers: list[list[tuple[int, Expr]]] = []
+    for (source, distance, _), run in itertools.groupby(enumerate(moves), lambda m: (*m[1][:2], m[1][2] - m[0])):
+        bits = [bit for _, (_, _, bit) in run]
+        field, scale = n.FloorDiv(sources[source], 1 << bits[0]), 1 << (bits[0] + distance)
+        field = field if bits[-1] + 1 == widths[source] else n.FloorMod(field, 1 << len(bits))
+        mask = ((1 << len(bits)) - 1) * scale
+        layer = next((layer for layer in layers if not any(mask & taken for taken, _ in layer)), [])
+        if not layer:
+            layers.append(layer)
+        layer.append((mask, field * scale))
+    return functools.reduce(n.BitXor, [Add(*(term for _, term in layer)) for layer in layers] or [Integer(0)])
