@@ -18,7 +18,8 @@ MOST_DETAILED = 128 * 128  # cells of a heatmap that carries every field, for to
 _MOST_LABELLED = 32 * 32  # Plotly's own labels are slow
 _MOST_MARKERS = 2048
 _LEGEND, _TITLE, _TICKS, _GAP, _RIGHT = 34, 24, 20, 18, 16  # pixels
-_LABEL_SIZE = (22, 26)  # the height and width of a cell that holds a label of two lines
+_TWO_LINES = 22  # the height of a cell that holds a label of two lines
+_CORNER_TITLES = ("lane", "bank")
 
 
 def grid_figure(*rows: Grid | Sequence[Grid], color: str | None = None) -> go.Figure:
@@ -47,12 +48,28 @@ def grid_figure(*rows: Grid | Sequence[Grid], color: str | None = None) -> go.Fi
             "domain": [max(0, 1 - (y + h) / height), 1 - y / height],
             "anchor": on["xaxis"],
         }
-        layout["annotations"] += _headings(grid, on["xaxis"], on["yaxis"], h)
+        twin = next(m for m, other in enumerate(grids) if other is grid or (grid.twin and other.twin == grid.twin))
+        for axis in "xy" if twin < n and grids[twin].shape == grid.shape else "":  # twins zoom together
+            layout[f"{axis}axis{suffix}"]["matches"] = f"{axis}{twin + 1 if twin else ''}"
+        layout["annotations"] += _headings(grid, on["xaxis"], on["yaxis"], h, w)
         heatmaps.append(_heatmap(grid, chosen[n], h, w) | on)
         markers += [marker | on | {"uid": f"cvmark{n}-{m}"} for m, marker in enumerate(_markers(grid, h, w))]
     meta = {"coopviz": {"color": color, "grids": [grid.for_script() for grid in grids]}}
     figure = blank(height + _LEGEND + 8, margin={"l": left, "r": _RIGHT, "t": _LEGEND, "b": 8}, meta=meta, **layout)
     return figure.add_traces(heatmaps + markers)
+
+
+def add_panel(figure: go.Figure, height: int, xaxis: dict[str, Any], yaxis: dict[str, Any]) -> tuple[str, str]:
+    """Room below the grids for other traces. Gives the names of its axes, such as "x3" and "y3"."""
+    layout, axes = figure.layout, list(figure.select_yaxes())
+    before = layout.height - layout.margin.t - layout.margin.b
+    after = before + height + _GAP + _TICKS
+    for axis in axes:
+        axis.domain = [1 - (1 - end) * before / after for end in axis.domain]
+    n, layout.height = len(axes) + 1, layout.height + after - before
+    layout[f"xaxis{n}"] = xaxis | {"anchor": f"y{n}"}
+    layout[f"yaxis{n}"] = yaxis | {"anchor": f"x{n}", "domain": [_TICKS / after, (_TICKS + height) / after]}
+    return f"x{n}", f"y{n}"
 
 
 def label_cells(figure: go.Figure) -> None:
@@ -78,7 +95,7 @@ def _boxes(lines: list[list[Grid]], left: int) -> tuple[list[tuple[float, float,
         for grid, wish in zip(line, wanted, strict=True):
             down, across = grid.places.shape
             w = wish * min(1, room / sum(wanted))
-            h = min(grid.height, down * min(grid.cell[0], max(w / across, _LABEL_SIZE[0] if down <= 16 else 96 / down)))
+            h = min(grid.height, down * min(grid.cell[0], max(w / across, _TWO_LINES if down <= 16 else 96 / down)))
             boxes.append((x, y, w, h))
             x, tallest = x + w + left, max(tallest, h)
         y += tallest + _GAP
@@ -86,8 +103,8 @@ def _boxes(lines: list[list[Grid]], left: int) -> tuple[list[tuple[float, float,
 
 
 def _column_title(grid: Grid) -> str:
-    """A named axis gets a line of its own, except "lane", which fits beside its ticks."""
-    return "" if grid.axes[1] == "lane" else grid.axes[1]
+    """A named axis gets a line of its own, unless its name fits beside its ticks."""
+    return "" if grid.axes[1] in _CORNER_TITLES else grid.axes[1]
 
 
 def _axis(grid: Grid, axis: int, pixels: float) -> dict[str, Any]:
@@ -123,17 +140,26 @@ def _axis(grid: Grid, axis: int, pixels: float) -> dict[str, Any]:
     }
 
 
-def _headings(grid: Grid, x: str, y: str, pixels: float) -> list[dict[str, Any]]:
+def _headings(grid: Grid, x: str, y: str, height: float, width: float) -> list[dict[str, Any]]:
     corner = {"xref": f"{x} domain", "yref": f"{y} domain", "yanchor": "bottom"}
     small = {"font": {"size": 11, "color": MUTED}}
     notes = []
     if grid.title:
         above = _TICKS + 3 + 16 * bool(_column_title(grid))
-        notes.append(note(f"<b>{escape(shorten(grid.title, 60))}</b>", 0, 1, xanchor="left", yshift=above, **corner))
-    if grid.axes[1] == "lane":
-        notes.append(note("lane", 0, 1, xanchor="right", xshift=-5, yshift=3, **corner, **small))
+        notes.append(
+            note(
+                f"<b>{escape(shorten(grid.title, max(24, int(width / 7))))}</b>",
+                0,
+                1,
+                xanchor="left",
+                yshift=above,
+                **corner,
+            )
+        )
+    if grid.axes[1] in _CORNER_TITLES:
+        notes.append(note(grid.axes[1], 0, 1, xanchor="right", xshift=-5, yshift=3, **corner, **small))
     panels = math.prod(grid.shape[:-2])
-    if len(grid.shape) > 2 and panels <= 64 and pixels / len(grid.places) >= 9:
+    if len(grid.shape) > 2 and panels <= 64 and height / len(grid.places) >= 9:
         for panel in range(panels):
             down, across = divmod(panel, grid.panels[1])
             index = ", ".join(map(str, np.unravel_index(panel, grid.shape[:-2])))

@@ -48,7 +48,7 @@ class Grid:
     marks: Sequence[Mark] = ()
     title: str = ""
     name: str = ""  # the tooltip starts `name[3, 5]`
-    heading: str = ""  # a template to start it instead, which also knows `{cell}`
+    heading: str = ""  # a template to start it instead, which also knows `{cell}` and `{column}`
     empty: str = ""  # the tooltip of a cell without entries
     wrap: int = 32  # cells a row, at rank 1
     rows: Sequence[str] = ()  # a name for each row, in place of its number
@@ -98,8 +98,8 @@ class Grid:
 
     def first(self, name: str, cells: np.ndarray) -> np.ndarray:
         """A field of the first entry of each of `cells`. It means nothing where the cell is empty."""
-        if name == "cell":
-            return cells
+        if name in ("cell", "column") and name not in self.fields:
+            return cells if name == "cell" else cells % self.shape[-1]
         if name == "count" or not self.counts.any():
             return self.counts[cells]
         return self._columns[name].take((np.cumsum(self.counts) - self.counts)[cells], mode="clip")
@@ -112,7 +112,7 @@ class Grid:
             "places": None if len(self.shape) == 2 else pack(self.places),
             "counts": pack(self.counts),
             "fields": {name: pack(values) for name, values in self._columns.items()},
-            "colors": {name: asdict(colors) for name, colors in self.colors.items()},
+            "colors": [{"name": name} | asdict(colors) for name, colors in self.colors.items()],  # notebooks sort keys
             "marks": [{"name": m.name, "color": m.color, "cells": pack(m.cells)} for m in self.marks if len(m.cells)],
         }
 
@@ -130,7 +130,7 @@ def thread_grid(threads: int, warp_size: int, shown: Any = None, **more: Any) ->
         "rows": [f"warp {warp}" for warp in range(warps)],
         "axes": ("", "lane"),
         "cell": (24, 44),
-        "height": 200 if warps <= 16 else 352,
+        "height": max(192, min(15 * warps, 384)),
     }
     fields = {"thread": thread, "warp": thread // warp_size, "lane": thread % warp_size} | more.pop("fields", {})
     return Grid((threads,), fields, cells=thread, wrap=warp_size, **usual | more)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -11,9 +12,7 @@ from coopviz.model.report import plural
 from coopviz.views.figure import grid_figure
 from coopviz.views.grid import Grid, Mark, thread_grid
 from coopviz.views.page import Page
-from coopviz.views.theme import AMBER, RAMPS, Colors, by_warp, gradient
-
-_PURPLE = "#9333ea"
+from coopviz.views.theme import AMBER, GREY, PURPLE, RAMPS, Colors, by_warp, gradient
 
 
 def draw_layout(layout: Layout, *, color: str | None = None) -> Page:
@@ -25,8 +24,8 @@ def draw_layout(layout: Layout, *, color: str | None = None) -> Page:
     return Page([figure], title=_title(layout), caption=caption)
 
 
-def tile_grid(layout: Layout, **more: Any) -> Grid:
-    """The tile, each cell with the threads and slots that hold it."""
+def tile_grid(layout: Layout, cells: Mapping[str, np.ndarray] | None = None, **more: Any) -> Grid:
+    """The tile, each cell with the threads and slots that hold it. `cells` are further fields, of the tile's shape."""
     thread, slot, element = layout.table().T
     same = (thread[1:] == thread[:-1]) & (slot[1:] == slot[:-1])
     colliding, outside = np.r_[same, False] | np.r_[False, same], _outside(layout)
@@ -35,7 +34,7 @@ def tile_grid(layout: Layout, **more: Any) -> Grid:
     marks = [
         Mark("collision", np.unique(element[colliding & inside])),
         Mark("unowned", np.flatnonzero(copies == 0), AMBER),
-        Mark("out of bounds", np.unique(element[outside & inside]), _PURPLE),
+        Mark("out of bounds", np.unique(element[outside & inside]), PURPLE),
     ]
     if not inside.all():
         thread, slot, element = layout.table()[inside].T
@@ -46,6 +45,7 @@ def tile_grid(layout: Layout, **more: Any) -> Grid:
         "replicas": gradient("count", int(copies.max()), "darker = more holders"),
     }
     usual = {
+        "colors": colors,
         "label": "T{thread}\nr{slot}",
         "hover": "thread {thread} · slot {slot}",
         "link": "thread",
@@ -54,7 +54,8 @@ def tile_grid(layout: Layout, **more: Any) -> Grid:
         "marks": marks,
         "wrap": _wrap(layout.size),
     }
-    return Grid(layout.shape, {"thread": thread, "slot": slot}, colors, cells=element, **usual | more)
+    fields = {"thread": thread, "slot": slot} | {name: each.ravel()[element] for name, each in (cells or {}).items()}
+    return Grid(layout.shape, fields, cells=element, **usual | more)
 
 
 def holders_grid(*layouts: Layout) -> Grid:
@@ -62,46 +63,43 @@ def holders_grid(*layouts: Layout) -> Grid:
     holders = np.flatnonzero(_thread_counts([layout.table()[:, 0] for layout in layouts]))
     strays = np.flatnonzero(_thread_counts([layout.table()[_outside(layout), 0] for layout in layouts]))
     threads = max(int(holders.max(initial=0)) + 1, *(layout.threads for layout in layouts))
-    warp_size, marks = layouts[0].warp_size, [Mark("out of bounds", strays, _PURPLE)]
-    return thread_grid(
-        threads, warp_size, holders, colors=_thread_colors(warp_size), marks=marks, empty="holds nothing"
-    )
+    plain = Colors("lane", ((GREY, GREY),))
+    colors = _thread_colors(layouts[0].warp_size) | {"slot": plain, "replicas": plain}
+    warp_size, marks = layouts[0].warp_size, [Mark("out of bounds", strays, PURPLE)]
+    return thread_grid(threads, warp_size, holders, colors=colors, marks=marks, empty="holds nothing")
 
 
 def draw_memory(memory: MemoryLayout) -> Page:
-    offsets = memory.offsets().ravel()
-    _, index, counts = np.unique(offsets, return_inverse=True, return_counts=True)
-    declared = memory._origin.slots
-    marks = [
-        Mark("collision", np.flatnonzero(counts[index] > 1)),
-        Mark("out of bounds", np.flatnonzero((offsets < 0) | (declared is not None and offsets >= declared)), _PURPLE),
-    ]
-    width = memory.shape[-1]
-    run = max(1, width // 8) if width % 8 == 0 else 1
-    colors = {
-        "column": Colors(
-            "column", RAMPS, run, f"colour = offset mod {width:,}, so a plain row-major tile has straight stripes"
-        ),
-        "offset": gradient("offset", int(offsets.max()), "darker = higher offset"),
-    }
-    fields = {"offset": offsets, "column": offsets % width}
-    grid = Grid(
-        memory.shape,
-        fields,
-        colors,
-        label="{offset}",
-        hover="offset {offset}",
-        link="offset",
-        marks=marks,
-        name=memory.name or "",
-        wrap=_wrap(memory.size),
-        cell=(30, 56),
-    )
+    offsets = memory.offsets()
     facts = [
         memory._origin.description,
         f"each element's offset in memory, from {offsets.min():,} to {offsets.max():,}",
     ]
-    return Page([grid_figure(grid)], title=_title(memory), caption=" · ".join(filter(None, facts)))
+    return Page([grid_figure(memory_grid(memory))], title=_title(memory), caption=" · ".join(filter(None, facts)))
+
+
+def memory_grid(memory: MemoryLayout, **more: Any) -> Grid:
+    offsets, declared, width = memory.offsets().ravel(), memory._origin.slots, memory.shape[-1]
+    ordered = np.sort(offsets)
+    marks = [
+        Mark("collision", np.flatnonzero(np.isin(offsets, ordered[1:][ordered[1:] == ordered[:-1]]))),
+        Mark("out of bounds", np.flatnonzero((offsets < 0) | (declared is not None and offsets >= declared)), PURPLE),
+    ]
+    stripes = f"colour = offset mod {width:,}, so row-major order gives straight stripes"
+    colors = {
+        "stripes": Colors("stripe", period=-(-width // 8), note=stripes),
+        "offset": gradient("offset", min(int(ordered[-1]), 2**40), "darker = higher offset"),
+    }
+    usual = {
+        "label": "{offset}",
+        "hover": "offset {offset}",
+        "link": "offset",
+        "marks": marks,
+        "name": memory.name or "",
+        "wrap": _wrap(memory.size),
+        "cell": (30, 56),
+    }
+    return Grid(memory.shape, {"offset": offsets, "stripe": offsets % width}, colors, **usual | more)
 
 
 def _title(tile: Layout | MemoryLayout) -> str:

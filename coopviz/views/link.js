@@ -28,9 +28,12 @@ coopviz.linked ??= (() => {
 
   const cellAt = (grid, row, column) => grid.places?.[row * grid.size[1] + column] ?? row * grid.size[1] + column;
   const valueOf = (grid, name, cell, entry) =>
-    name === "cell" ? cell : name === "count" ? grid.counts[cell] : grid.fields[name][grid.starts[cell] + entry];
+    grid.fields[name]?.[grid.starts[cell] + entry] ?? {cell, column: cell % grid.shape.at(-1), count: grid.counts[cell]}[name];
   const fill = (grid, template, cell, entry = 0) => template.replace(/{(\w+)}/g, (_, name) => valueOf(grid, name, cell, entry));
-  const colorsOf = (view, grid) => grid.colors[view.color] ?? Object.values(grid.colors)[0];
+  const colorsOf = (view, grid) => grid.colors.find(colors => colors.name === view.color) ?? grid.colors[0];
+
+  // Outlines on most cells would hide the picture, so such a mark keeps only its corner.
+  const crowded = (grid, mark) => mark.cells.length > Math.max(32, grid.counts.length / 3);
 
   // A function from a cell's entry to its [r, g, b].
   function painter(view, grid) {
@@ -71,11 +74,12 @@ coopviz.linked ??= (() => {
       const cell = cellAt(grid, at.r0 + Math.floor(y * rows / H), at.c0 + Math.floor(x * columns / W));
       if (cell >= 0) dots[y * W + x] = grid.counts[cell] ? dot(color(cell), alpha) : dot([128, 138, 153], 40);
     }
-    const layers = grid.marks.map(mark => [mark.cells, rgb(mark.color)]).concat([[grid.lit, ink.match(/\d+/g)]]);
-    for (const [cells, tint] of layers) for (const cell of cells) {
+    const layers = grid.marks.map(mark => [mark.cells, rgb(mark.color), crowded(grid, mark)]);
+    for (const [cells, tint, faint] of [...layers, [grid.lit, ink.match(/\d+/g)]]) for (const cell of cells) {
       const [row, column] = at.locate(cell);
       if (row < at.r0 || row >= at.r1 || column < at.c0 || column >= at.c1) continue;
-      dots[Math.floor((row - at.r0) * H / rows) * W + Math.floor((column - at.c0) * W / columns)] = dot(tint, 255);
+      const shade = faint && grid.counts[cell] ? dot(color(cell).map((part, n) => (part * 2 + tint[n]) / 3), alpha) : dot(tint, 255);
+      dots[Math.floor((row - at.r0) * H / rows) * W + Math.floor((column - at.c0) * W / columns)] = shade;
     }
     const sheet = new OffscreenCanvas(W, H);
     sheet.getContext("2d").putImageData(image, 0, 0);
@@ -114,9 +118,10 @@ coopviz.linked ??= (() => {
     for (const box of within(lit)) pen.strokeRect(...box);
     for (const box of within(lit)) pen.fillRect(...box);
     for (const mark of grid.marks) for (const [x, y, w, h] of within(mark.cells)) {
-      Object.assign(pen, {strokeStyle: mark.color, fillStyle: mark.color + "30", lineWidth: gap ? 2 : 1.5});
-      pen.fillRect(x, y, w, h);
-      pen.strokeRect(x + 1, y + 1, w - 2, h - 2);
+      const corner = clamp(Math.min(w, h) * .36, 4, 9);
+      Object.assign(pen, {strokeStyle: mark.color, fillStyle: mark.color, lineWidth: gap ? 2 : 1.5});
+      pen.fill(new Path2D(`M${x + w} ${y}h${-corner}l${corner} ${corner}z`));
+      if (!crowded(grid, mark)) pen.strokeRect(x + 1, y + 1, w - 2, h - 2);
     }
     if (grid.label && at.h >= 10 && at.w >= 10) drawLabels(pen, grid, at, boxes, lit);
   }
@@ -127,7 +132,7 @@ coopviz.linked ??= (() => {
     const parts = cells.map(cell => fill(grid, grid.label, cell).split("\n"));
     const copies = n => grid.counts[cells[n]] > 1 ? ` ×${grid.counts[cells[n]]}` : "";
     const forms = [
-      [10, (lines, n) => [lines.join(" ") + copies(n)]],
+      [at.h < 22 ? 8 : 12, (lines, n) => [lines.join(" ") + copies(n)]],
       [8, (lines, n) => lines.with(-1, lines.at(-1) + copies(n))],
       [7.5, lines => lines],
       [7.5, lines => [lines[0]]],
@@ -138,7 +143,7 @@ coopviz.linked ??= (() => {
     for (const [least, form] of forms) {
       const labels = parts.map(form), longest = labels.flat().reduce((a, b) => b.length > a.length ? b : a, "");
       const wide = pen.measureText(longest.replace(/\d/g, "0")).width / 10;
-      const size = Math.min(12, (at.w - 4) / wide, (at.h - 2) / (labels[0]?.length ?? 1) / 1.12);
+      const size = Math.min(12, (at.w * .92 - 2) / wide, (at.h - 2) / (labels[0]?.length ?? 1) / 1.12);
       if (size < least) continue;
       pen.font = `500 ${size}px ${family}`;
       labels.forEach((lines, n) => {
@@ -220,7 +225,8 @@ coopviz.linked ??= (() => {
   function describe({grid, cell}) {
     const count = grid.counts[cell], coordinates = [];
     grid.shape.reduceRight((rest, extent) => (coordinates.unshift(rest % extent), Math.floor(rest / extent)), cell);
-    const lines = grid.heading ? [fill(grid, grid.heading, cell)] : [`${grid.name}[${coordinates.join(", ")}]`];
+    const lacking = !count && Object.keys(grid.fields).some(name => grid.heading.includes(`{${name}}`));
+    const lines = [lacking ? "" : fill(grid, grid.heading, cell) || `${grid.name}[${coordinates.join(", ")}]`];
     for (let entry = 0; entry < Math.min(count, LISTED); entry++) lines.push(fill(grid, grid.hover, cell, entry));
     if (count > LISTED) lines.push(`and ${count - LISTED} more`);
     if (!count) lines.push(grid.empty);
@@ -254,6 +260,7 @@ coopviz.linked ??= (() => {
   }
 
   function pick(view, found) {
+    hover(view, found);
     view.pinned = same(found, view.pinned) ? null : found;
     light(view);
     fillBar(view);
@@ -264,7 +271,7 @@ coopviz.linked ??= (() => {
   }
 
   function fillBar(view) {
-    const names = new Set(view.grids.flatMap(grid => Object.keys(grid.colors).length > 1 ? Object.keys(grid.colors) : []));
+    const names = new Set(view.grids.flatMap(grid => grid.colors.length > 1 ? grid.colors.map(colors => colors.name) : []));
     const switcher = element("span", "cv-switch"), keys = new Map();
     for (const name of names) {
       const button = switcher.appendChild(element("button", "", name));
@@ -276,7 +283,7 @@ coopviz.linked ??= (() => {
       keys.set(colors.note, null);
       colors.names.forEach((name, n) => keys.set(name, {background: colors.ramps[n][1]}));
     }
-    for (const mark of view.grids.flatMap(grid => grid.marks)) keys.set(mark.name, {border: `2px solid ${mark.color}`});
+    for (const mark of view.grids.flatMap(grid => grid.marks)) keys.set(mark.name, {border: `1px solid ${mark.color}`, background: `linear-gradient(225deg, ${mark.color} 35%, #fff 35%)`});
     keys.delete("");
     const legend = [...keys].map(([name, style]) => {
       const key = element("span", "cv-key", name);

@@ -38,7 +38,7 @@ window.coopviz ??= (() => {
 
   function adopt(graph) {
     const meta = graph.layout?.meta?.coopviz;
-    if (!meta) return;
+    if (!meta || graph._context.staticPlot) return;  // a static one is a copy made for a snapshot
     graph.classList.add("cv-figure");
     if (meta.theme) graph.dataset.theme = meta.theme;
     if (meta.grids) coopviz.linked(graph);
@@ -58,7 +58,7 @@ window.coopviz ??= (() => {
     while (!window.Plotly && node.isConnected) await new Promise(resume => setTimeout(resume, 100));
     if (!node.isConnected) return started.delete(node);
     // Plotly's responsive mode listens on the window for ever; an observer goes away with its element.
-    const graph = await Plotly.newPlot(node.lastElementChild, {...figure, config: {...figure.config, responsive: false}});
+    const graph = await Plotly.newPlot(node.lastElementChild, figure);
     graph.resizing = new ResizeObserver(() => graph.offsetWidth && Plotly.Plots.resize(graph));
     graph.resizing.observe(graph);
   };

@@ -14,7 +14,7 @@ from plotly.io.json import to_json_plotly
 from coopviz.model.report import Finding, Report
 from coopviz.views.theme import THEMES, VERDICT_COLORS, escape
 
-CONFIG = {"displaylogo": False, "showSendToCloud": False, "responsive": True, "showTips": False}
+CONFIG = {"displaylogo": False, "showSendToCloud": False, "showTips": False}
 _SHOWN_FINDINGS = 5
 
 
@@ -123,7 +123,7 @@ def header(page: Page) -> str:
 def _heading(page: Page) -> str:
     # The colour is inline, because an untrusted notebook drops the style sheet.
     verdict = page.report.verdict if page.report else None
-    badge = f'<b class="cv-verdict" style="color:{VERDICT_COLORS[verdict]}">{verdict}</b> ' if verdict else ""
+    badge = f'<b class="cv-verdict cv-{verdict}" style="color:{VERDICT_COLORS[verdict]}">{verdict}</b> ' if verdict else ""
     return f'{badge}<b class="cv-title">{escape(page.title)}</b>'
 
 

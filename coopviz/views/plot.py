@@ -35,6 +35,13 @@ COLORS = ("warp", "thread", "slot", "replicas")
 _VIEWS = {  # class name: module and function
     "Layout": "layouts.draw_layout",
     "MemoryLayout": "layouts.draw_memory",
+    "Coverage": "digits.draw",
+    "Participants": "participants.draw",
+    "Diff": "pairs.draw_diff",
+    "Covers": "pairs.draw_covers",
+    "Banks": "pairs.draw_banks",
+    "Proof": "values.draw_proof",
+    "ExpressionDiff": "values.draw_expressions",
 }
 _MOST_UNFOLDED = 3
 

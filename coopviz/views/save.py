@@ -79,7 +79,8 @@ def _image(page: Page, kind: str, theme: str) -> bytes:
         layers.append(f'<g transform="translate(0 {height})">{svg.decode()}</g>')
         height += figure.layout.height
     paper = f'<rect width="100%" height="100%" fill="{THEMES[theme][0]}"/>'
-    svg = f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}">{paper}{"".join(layers)}</svg>'.encode()
+    opening = f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}">'
+    svg = "".join([opening, paper, *layers, "</svg>"]).encode()
     if kind == "svg":
         return svg
     source = f"data:image/svg+xml;base64,{base64.b64encode(svg).decode()}"
