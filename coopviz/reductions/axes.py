@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -35,8 +36,8 @@ def allreduce(
 
     def for_grid(grid: Dims) -> GroupKernel:
         body = [
-            f"const int r = {linear(list(axes.reduce), list(axes.reduce.values()))};  // along the reduce axes",
-            f"const int g = {linear(list(axes.group), list(axes.group.values()))};  // along the group axes",
+            *_index("r", "reduce", axes.reduce, stages),
+            *_index("g", "group", axes.group, stages),
             f"const long long b = {launch_rank('blockIdx', grid)};",
             f"const long long id = {times('b', block.size)} + {launch_rank('threadIdx', block.dims)};",
             f"{arithmetic.type} v = {arithmetic.read('x[id]')};",
@@ -136,6 +137,12 @@ def _choose(axes: _Axes, arithmetic: Arithmetic) -> tuple[str, str]:
     if axes.groups == 1 and members < WARP:
         return SHUFFLES, "The only group lies within one warp, so warp shuffles are enough."
     return SHARED_TREE, f"{members} neither divides {WARP} nor is a multiple of it and groups straddle warps, {tree}."
+
+
+def _index(name: str, kind: str, axes: dict[str, int], stages: list[str]) -> list[str]:
+    """The line that flattens the axes into one index, if the stages use it."""
+    line = f"const int {name} = {linear(list(axes), list(axes.values()))};  // along the {kind} axes"
+    return [line] if re.search(rf"\b{name}\b", " ".join(stages)) else []
 
 
 def _shuffle_pass(count: int, arithmetic: Arithmetic) -> list[str]:

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -19,6 +20,21 @@ _MAX_PERIOD = 1024
 _MAX_CONDITIONS = 5
 _TABLE_ROW = 16
 
+Line = tuple[list[int] | None, np.ndarray]  # where each digit of the index starts (None: irregular), and the values
+
+
+@dataclass(frozen=True, eq=False)
+class Form:
+    """An array's `values` as its first entry plus one line for each axis, where `sign` is "+" or "^"."""
+
+    sign: str
+    lines: list[Line]
+    values: np.ndarray
+
+    @property
+    def is_digits(self) -> bool:
+        return self.sign == "+" and all(steps is not None for steps, _ in self.lines)
+
 
 class Indexer:
     """Writes the index arithmetic of one kernel. `axes` names the C variable that runs along each axis of an array."""
@@ -26,25 +42,39 @@ class Indexer:
     def __init__(self) -> None:
         self.tables: list[str] = []
 
-    def index(self, name: str, values: np.ndarray, axes: Sequence[str]) -> tuple[str, list[str]]:
-        """An expression for `values`, and the conditions, on the axes and on `name`, that leave out its -1 entries."""
+    def index(
+        self, name: str, values: np.ndarray, axes: Sequence[str], shape: Sequence[int] = ()
+    ) -> tuple[str, list[str]]:
+        """An expression for `values`, and the conditions, on the axes and on `name`, that leave out its -1 entries.
+
+        If the values index an array of some `shape`, a condition may also bound one of its coordinates.
+        """
         wanted = values >= 0
-        if found := separate(values):
-            sign, lines, fitted = found
-            terms = [self._term(name, axis, line) for axis, line in zip(axes, lines, strict=True)]
-            text = _joined(sign, int(values.flat[0]), terms)
-            limit = int(values.max()) + 1
-            if (conditions := _conditions(wanted, np.ones_like(wanted), axes)) is not None:
-                return text, conditions
-            if (conditions := _conditions(wanted, fitted < limit, axes)) is not None:
-                return text, [*conditions, f"{name} < {limit}"]
-            return text, [self._table(f"has_{name}", wanted, axes)]
-        return self._table(f"{name}_of", values, axes), [] if wanted.all() else [f"{name} >= 0"]
+        if not (found := separate(values)):
+            return self._table(f"{name}_of", values, axes), [] if wanted.all() else [f"{name} >= 0"]
+        text, limit = self._text(name, found, axes), int(values.max()) + 1
+        if (conditions := _conditions(wanted, np.ones_like(wanted), axes)) is not None:
+            return text, conditions
+        if (conditions := _conditions(wanted, found.values < limit, axes)) is not None:
+            return text, [*conditions, f"{name} < {limit}"]
+        left, bounds = np.ones_like(wanted), []
+        for coordinate, extent in zip(np.unravel_index(values * wanted, shape or limit), shape, strict=False):
+            form = separate(np.where(wanted, coordinate, -1))
+            if form and form.is_digits and (form.values[left] >= extent).any():
+                bounds.append(f"{self._text(name, form, axes)} < {extent}")
+                left &= form.values < extent
+        if (conditions := _conditions(wanted, left, axes)) is not None:
+            return text, conditions + bounds
+        return text, [self._table(f"has_{name}", wanted, axes)]
 
     def condition(self, name: str, holds: np.ndarray, asked: np.ndarray, axes: Sequence[str]) -> list[str]:
         """Conditions that equal `holds` wherever `asked` is true."""
         conditions = _conditions(holds, asked, axes)
         return [self._table(name, holds, axes)] if conditions is None else conditions
+
+    def _text(self, name: str, form: Form, axes: Sequence[str]) -> str:
+        terms = [self._term(name, axis, line) for axis, line in zip(axes, form.lines, strict=True)]
+        return _joined(form.sign, int(form.values.flat[0]), terms)
 
     def _term(self, name: str, axis: str, line: Line) -> list[tuple[str, int]]:
         steps, values = line
@@ -71,11 +101,8 @@ class Indexer:
         return f"{name}[{linear(axes, values.shape)}]"
 
 
-Line = tuple[list[int] | None, np.ndarray]  # where each digit of the index starts (None: irregular), and the values
-
-
-def separate(values: np.ndarray) -> tuple[str, list[Line], np.ndarray] | None:
-    """`values`, -1 entries aside, as a sum or xor of one line for each axis: the sign, the lines and their result."""
+def separate(values: np.ndarray) -> Form | None:
+    """The form that gives `values`, their -1 entries aside, if there is one."""
     if (origin := values.flat[0]) < 0:
         return None
     for sign, join, undo in (("+", np.add, np.subtract), ("^", np.bitwise_xor, np.bitwise_xor)):
@@ -83,7 +110,7 @@ def separate(values: np.ndarray) -> tuple[str, list[Line], np.ndarray] | None:
         lines = [_digits(undo(edge, origin), edge >= 0) for edge in edges]
         fitted = functools.reduce(join.outer, [line for _, line in lines], origin)
         if ((fitted == values) | (values < 0)).all():
-            return sign, lines, fitted
+            return Form(sign, lines, fitted)
     return None
 
 

@@ -50,7 +50,7 @@ class Plan:
 def make_plan(layout: Layout, output_of: np.ndarray, itemsize: int) -> Plan:
     """`output_of` maps each element to the output that it belongs to."""
     _refuse_broken(layout)
-    first, elements, addresses = _in_regular_order(layout)
+    first, (elements, addresses) = int(layout.table()[0, 0]), _in_regular_order(layout)
     output_of = output_of if addresses is None else output_of[addresses]
     held = elements >= 0
     counted = np.zeros_like(held)
@@ -89,29 +89,38 @@ def _refuse_broken(layout: Layout) -> None:
         raise InputError(f"{cannot}: it uses threads {span}, and a block has at most threads 0 to {MAX_THREADS - 1}")
 
 
-def _in_regular_order(layout: Layout) -> tuple[int, np.ndarray, np.ndarray | None]:
-    """The first thread, each thread's elements, and their addresses if only column-major numbers have a closed form."""
-    table = layout.table()
-    first = int(table[0, 0])
-    by_rows = _holdings(layout, table[:, 0] - first, table[:, 2])
-    if not separate(by_rows):
-        addresses = np.arange(layout.size).reshape(layout.shape).T.ravel()
-        by_columns = _holdings(layout, table[:, 0] - first, np.argsort(addresses)[table[:, 2]])
-        if separate(by_columns):
-            return first, by_columns, addresses
-    return first, by_rows, None
+def _in_regular_order(layout: Layout) -> tuple[np.ndarray, np.ndarray | None]:
+    """Each thread's elements, arranged to have a closed form if they can, and their addresses if they are renumbered.
+
+    Address order gives the widest loads. Slot order keeps the gaps of a ragged tile in line from thread to thread.
+    """
+    thread, slot, element = layout.table().T
+    thread = thread - thread[0]
+    by_address = _rising(thread, element, layout.size)
+    if separate(by_address):
+        return by_address, None
+    column = np.unique(slot, return_inverse=True)[1]
+    if column.max() < 2 * by_address.shape[1] and separate(by_slot := _spread(thread, column, element)):
+        return by_slot, None
+    addresses = np.arange(layout.size).reshape(layout.shape).T.ravel()
+    column_major = _rising(thread, np.argsort(addresses)[element], layout.size)
+    return (column_major, addresses) if separate(column_major) else (by_address, None)
 
 
-def _holdings(layout: Layout, thread: np.ndarray, element: np.ndarray) -> np.ndarray:
-    """Each thread's distinct elements in rising order, which is the order of the widest loads."""
-    keys = np.sort(thread * layout.size + element)
-    thread, element = np.divmod(keys[np.r_[True, np.diff(keys) != 0]], layout.size)
-    counts = np.bincount(thread)
-    if counts.size * counts.max() > 4 * MAX_ROWS:
-        load = f"{counts.size} threads hold up to {counts.max():,} elements each"
-        raise InputError(f"cannot reduce {layout._label()}: {load}, and the limit on the product is {4 * MAX_ROWS:,}")
-    elements = np.full((counts.size, counts.max()), -1)
-    elements[np.arange(counts.max()) < counts[:, None]] = element
+def _rising(thread: np.ndarray, element: np.ndarray, size: int) -> np.ndarray:
+    """Each thread's distinct elements in rising order."""
+    keys = np.sort(thread * size + element)
+    thread, element = np.divmod(keys[np.r_[True, np.diff(keys) != 0]], size)
+    return _spread(thread, np.arange(thread.size) - np.searchsorted(thread, thread), element)
+
+
+def _spread(thread: np.ndarray, column: np.ndarray, element: np.ndarray) -> np.ndarray:
+    threads, columns = int(thread[-1]) + 1, int(column.max()) + 1
+    if threads * columns > 2 * MAX_ROWS:
+        load = f"{threads} threads with up to {columns:,} elements each"
+        raise InputError(f"cannot reduce a layout of {load}: the limit on their product is {2 * MAX_ROWS:,}")
+    elements = np.full((threads, columns), -1)
+    elements[thread, column] = element
     return elements
 
 
@@ -122,7 +131,7 @@ def _widest(elements: np.ndarray, counted: np.ndarray, width: int) -> int:
             packs, counts = elements.reshape(-1, width), counted.reshape(-1, width)
             start = packs[:, :1]
             whole = (packs == start + np.arange(width)) & (start % width == 0) & (counts == counts[:, :1])
-            if (whole | (start < 0)).all():
+            if (whole | (packs < 0) & (start < 0)).all():
                 break
         width //= 2
     return width

@@ -47,7 +47,7 @@ def reduction(
     arithmetic = Arithmetic.of(op, dtype)
     expect = Expect(op, layout.shape, axis)
     plan = make_plan(layout, expect._groups()[0], arithmetic.dtype.itemsize)
-    return TileKernel(layout, expect.axis, arithmetic, plan, tiles_per_block)
+    return TileKernel(layout, expect.axis, arithmetic, plan, tiles_per_block, layout.shape)
 
 
 class TileKernel(Kernel):
@@ -67,13 +67,14 @@ class TileKernel(Kernel):
         arithmetic: Arithmetic,
         plan: Plan,
         tiles_per_block: int | None,
-        batch: tuple[int, ...] = (),
+        shape: tuple[int, ...],
     ) -> None:
-        tiles = math.prod(batch)
+        tiles, batch_axes = math.prod(shape) // layout.size, len(shape) - len(layout.shape)
         together = min(tiles, tiles_per_block or _worthwhile(plan, layout.size * arithmetic.dtype.itemsize, tiles))
-        expect = Expect(arithmetic.op, batch + layout.shape, [a + len(batch) for a in axis], input="x", output="y")
-        writer = _Writer(plan, arithmetic, layout.size, tiles, together)
-        title = f"// {Expect(arithmetic.op, layout.shape, axis)}, for each {arithmetic.dtype.name} tile of x"
+        expect = Expect(arithmetic.op, shape, [a + batch_axes for a in axis], input="x", output="y")
+        one_tile = Expect(arithmetic.op, layout.shape, axis)
+        writer = _Writer(plan, arithmetic, one_tile, tiles, together)
+        title = f"// {one_tile}, for each {arithmetic.dtype.name} tile of x"
         kernel = arithmetic.kernel("reduce_tile", plan.threads, writer.body())
         text = source([title, *arithmetic.headers], writer.indexer.tables, kernel)
         super().__init__(text, plan.threads, grid=-(-tiles // together), name="reduce_tile", expect=expect)
@@ -83,20 +84,20 @@ class TileKernel(Kernel):
     def _fitted(self, args: Mapping[str, Any]) -> Kernel:
         if "x" not in args:
             return self
-        batch = _batch(input_shape(args["x"]), self.layout.shape)
-        return TileKernel(self.layout, self.axis, self._arithmetic, self._plan, self._tiles_per_block, batch)
+        shape = _batch_shape(input_shape(args["x"]), self.layout.shape, self.axis)
+        return TileKernel(self.layout, self.axis, self._arithmetic, self._plan, self._tiles_per_block, shape)
 
 
-def _batch(given: tuple[int, ...], tile: tuple[int, ...]) -> tuple[int, ...]:
-    """The leading extents of a batch. Tiles may also lie end to end, flat or along their first axis."""
-    size, extra = math.prod(given), len(given) - len(tile)
-    tiles, rest = divmod(size, math.prod(tile))
-    if tiles and extra >= 0 and given[extra:] == tile:
-        return given[:extra]
-    if tiles and not rest and (len(given) == 1 or given[1:] == tile[1:]):
-        return (tiles,) * (tiles > 1)
-    wanted = f"{list(tile)} for one tile or {['n', *tile]} for a batch".replace("'", "")
-    raise InputError(f"x has shape {list(given)}, and this kernel takes {wanted}")
+def _batch_shape(given: tuple[int, ...], tile: tuple[int, ...], axis: tuple[int, ...]) -> tuple[int, ...]:
+    """The shape in which `x` is reduced. Tiles may also lie end to end: flat, or along a first axis that is kept."""
+    tiles, rest = divmod(math.prod(given), math.prod(tile))
+    if tiles and not rest:
+        if given[-len(tile) :] == tile or (0 not in axis and given[1:] == tile[1:]):
+            return given
+        if len(given) == 1:
+            return (tiles,) * (tiles > 1) + tile
+    extents = ", ".join(map(str, tile))
+    raise InputError(f"x has shape {list(given)}, and this kernel takes a tile [{extents}] or a batch [n, {extents}]")
 
 
 def _worthwhile(plan: Plan, tile_bytes: int, tiles: int) -> int:
@@ -123,9 +124,10 @@ def _reasons(plan: Plan, arithmetic: Arithmetic, together: int) -> list[str]:
 class _Writer:
     """Writes the kernel's body. Beside the plan's `t`, `k`, `i` and `p`, `u` runs over the tiles of a block."""
 
-    def __init__(self, plan: Plan, arithmetic: Arithmetic, tile_size: int, tiles: int, together: int) -> None:
+    def __init__(self, plan: Plan, arithmetic: Arithmetic, one_tile: Expect, tiles: int, together: int) -> None:
         self.plan, self.arithmetic, self.indexer = plan, arithmetic, Indexer()
-        self.tile_size, self.tiles, self.together = tile_size, tiles, together
+        self.one_tile, self.tiles, self.together = one_tile, tiles, together
+        self.tile_size = math.prod(one_tile.shape)
         self.deliveries = plan.deliveries
         span = len(plan.loads)
         self.member = ["t >= 0"] * (plan.first > 0) + [f"t < {span}"] * (plan.first + span < plan.threads)
@@ -149,7 +151,7 @@ class _Writer:
 
     def _load(self) -> list[str]:
         plan, arithmetic = self.plan, self.arithmetic
-        element, present = self.indexer.index("e", plan.loads, "tk")
+        element, present = self.indexer.index("e", plan.loads, "tk", self.one_tile.shape)
         part, _ = self.indexer.index("p", plan.parts, "ki")
         counted = self.indexer.condition("counts", plan.counted, plan.loads >= 0, "tk")
         address = "e" if plan.addresses is None else self.indexer.index("address", plan.addresses, "e")[0]
@@ -184,7 +186,10 @@ class _Writer:
 
     def _store(self) -> list[str]:
         store = self._each_tile(self._result(self._acc()))
-        return ["// One lane stores each output.", *self._deliver("o", self.plan.outputs, [], store)]
+        return [
+            "// One lane stores each output.",
+            *self._deliver("o", self.plan.outputs, self.one_tile.output_shape, [], store),
+        ]
 
     def _through_shared(self) -> list[str]:
         """Each delivery has its own cell. When the cells do not all fit, a window of outputs goes at a time."""
@@ -196,32 +201,33 @@ class _Writer:
         size, windowed = window * most, window < outputs
 
         cells, cell = np.where(plan.outputs < 0, -1, plan.places * outputs + plan.outputs), f"n * {outputs} + o"
+        shape = (most, outputs)
         if windowed or outputs == 1 or not separate(cells):
             cells, cell = np.where(plan.outputs < 0, -1, plan.outputs * most + plan.places), f"o * {most} + n"
+            shape = (outputs, most)
         shift = f" - base * {most}" * windowed
         inside = [f"c >= base * {most}", f"c < (base + {window}) * {most}"] * windowed
         put = self._each_tile([f"cell[{self._in_tile(size, 'c' + shift)}] = {self._acc()};"])
 
         count, _ = self.indexer.index("n", self.deliveries, "o")
         add = arithmetic.update("total", f"cell[{self._in_tile(size, cell + shift)}]")
-        fold = [
-            f"{arithmetic.type} total = {arithmetic.identity};",
-            *under(f"for (int n = 0; n < {count}; ++n)", [add]),
-        ]
-        start, end = (
-            ("base + threadIdx.x", f"min(base + {window}, {outputs})") if windowed else ("threadIdx.x", outputs)
-        )
+        fold = [f"{arithmetic.type} total = {arithmetic.identity};"]
+        fold += under(f"for (int n = 0; n < {count}; ++n)", [add])
+        start = "base + " * windowed + "threadIdx.x"
+        end = f"min(base + {window}, {outputs})" if windowed else outputs
         each_output = f"for (int o = {start}; o < {end}; o += {plan.threads})"
         gather = under(each_output, self._each_tile([*fold, *self._result("total")]))
 
-        lines = [*self._deliver("c", cells, inside, put), "__syncthreads();", *gather]
+        lines = [*self._deliver("c", cells, shape, inside, put), "__syncthreads();", *gather]
         if windowed:
             lines = under(f"for (int base = 0; base < {outputs}; base += {window})", [*lines, "__syncthreads();"])
         comment = "// The partial results meet in shared memory, and one thread finishes each output."
         return [comment, f"__shared__ {arithmetic.type} cell[{size * self.together}];", *lines]
 
-    def _deliver(self, name: str, targets: np.ndarray, conditions: list[str], action: list[str]) -> list[str]:
-        target, present = self.indexer.index(name, targets, "tp")
+    def _deliver(
+        self, name: str, targets: np.ndarray, shape: Sequence[int], conditions: list[str], action: list[str]
+    ) -> list[str]:
+        target, present = self.indexer.index(name, targets, "tp", shape)
         body = [f"const int {name} = {target};", *when(present + conditions, action)]
         return when(self.member, repeat("p", self.plan.partials, body, unroll=True))
 

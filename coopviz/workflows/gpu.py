@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -13,6 +14,28 @@ from coopviz.model.kernel import Kernel
 
 _DEFAULT_SHARED_BYTES = 48 * 1024
 _ROUND_SECONDS = 2e-3
+
+# nvcc brings the host's standard headers, and NVRTC does not. These lines give device code what it takes from them.
+_HOST_HEADER = re.compile(
+    r"^[ \t]*#[ \t]*include[ \t]*[<\"](?:\w+|(?:assert|float|limits|math|std\w+|string|cuda|cuda_runtime\w*)\.h)[>\"]",
+    re.MULTILINE,
+)
+_PRELUDE = """\
+#include <cuda/std/cfloat>
+#include <cuda/std/climits>
+#include <cuda/std/cstdint>
+#include <cuda/std/limits>
+namespace std { using namespace cuda::std; }
+#ifndef INFINITY
+#define INFINITY __int_as_float(0x7f800000)
+#endif
+#line 1
+"""
+_ALL_OF_CUB = "<cub/cub.cuh>"  # has host code too
+
+
+def for_nvrtc(source: str) -> str:
+    return _PRELUDE + _HOST_HEADER.sub("", source).replace(_ALL_OF_CUB, "<cub/block/block_reduce.cuh>")
 
 
 class Gpu:
@@ -35,7 +58,7 @@ class Gpu:
         """Compiles the kernel's function `name`, and gives a function that launches it on a list of arguments."""
         cupy = self.cupy
         module = cupy.RawModule(
-            code=kernel.source,
+            code=for_nvrtc(kernel.source),
             options=("-std=c++17",),
             name_expressions=[name],
             enable_cooperative_groups=kernel.cooperative,
