@@ -204,7 +204,7 @@ def _composed(options: Options, *steps: tuple[str, ...]) -> AnyLayout:
             values = _swizzled(values, bits, base - (_byte_bits(element_bits) if unit == "bytes" else 0), shift)
             notes = [_UNIT_ASSUMED] if bits and not widths and not options.swizzle_unit else notes
     if options.shape:
-        return _thread_value(options, values, options.shape, "CuTe thread-value layout", notes)
+        return _thread_value(values, options.shape, "CuTe thread-value layout", notes)
     return MemoryLayout(values.shape, values)._with(_origin=Origin("CuTe memory layout", findings=tuple(notes)))
 
 
@@ -235,7 +235,6 @@ def _swizzled(values: np.ndarray, bits: int, base: int, shift: int) -> np.ndarra
 
 
 def _thread_value(
-    options: Options,
     indices: np.ndarray,
     shape: tuple[int, ...],
     description: str,
@@ -251,7 +250,7 @@ def _thread_value(
     inside = np.ravel_multi_index(np.unravel_index(indices.ravel() % size, shape, order="F"), shape)
     elements = inside.reshape(indices.shape) + indices // size * size
     table = np.stack(np.broadcast_arrays(threads[:, None], np.arange(indices.shape[1]), elements), axis=-1)
-    layout = Layout.from_table(shape, table.reshape(-1, 3), warp_size=options.warp_size)
+    layout = Layout.from_table(shape, table.reshape(-1, 3))
     return layout._with(_origin=Origin(description, findings=tuple(notes)))
 
 
@@ -268,13 +267,13 @@ def _tiler(text: str) -> list[np.ndarray | None]:
     return [None if m in ("_", "X") else _Strided.read(m if ":" in m else f"{m}:1").flat() for m in modes]
 
 
-def _atom(options: Options, operand: str, text: str, mnk: str | None, lanes: str | None) -> Layout:
+def _atom(_: Options, operand: str, text: str, mnk: str | None, lanes: str | None) -> Layout:
     shape = tuple(_atom_shape(mnk)[axis] for axis in _OPERAND_AXES[operand])
     threads = _Strided.read(lanes).flat() if lanes else None
-    return _thread_value(options, _Strided.read(text).grid(), shape, f"CuTe MMA atom, {operand}", threads=threads)
+    return _thread_value(_Strided.read(text).grid(), shape, f"CuTe MMA atom, {operand}", threads=threads)
 
 
-def _tiled(options: Options, operand: str, text: str, mnk: str | None, vmnk: str, permutation: str) -> Layout:
+def _tiled(_: Options, operand: str, text: str, mnk: str | None, vmnk: str, permutation: str) -> Layout:
     """Copies of the atom side by side, repeated in further values until the permuted tile is full."""
     atom, indices, threads = _atom_shape(mnk), _Strided.read(text).grid(), _Strided.read(vmnk).grid()
     orders = _tiler(permutation)
@@ -296,10 +295,10 @@ def _tiled(options: Options, operand: str, text: str, mnk: str | None, vmnk: str
         coords.append(at if (order := orders[axis]) is None else order[at])
     tiled = np.broadcast_to(coords[0] + shape[0] * coords[1], (*threads.shape, indices.shape[1], *repeats))
     tiled = tiled.reshape(threads.size, -1, order="F")
-    return _thread_value(options, tiled, shape, f"CuTe tiled MMA, {operand}", threads=threads.ravel(order="F"))
+    return _thread_value(tiled, shape, f"CuTe tiled MMA, {operand}", threads=threads.ravel(order="F"))
 
 
 def _copy(options: Options, text: str, tiler: str | None) -> Layout:
     indices = _Strided.read(text).grid()
     shape = tuple(1 if mode is None else len(mode) for mode in _tiler(tiler)) if tiler else options.shape
-    return _thread_value(options, indices, shape or (int(indices.max()) + 1,), "CuTe copy")
+    return _thread_value(indices, shape or (int(indices.max()) + 1,), "CuTe copy")

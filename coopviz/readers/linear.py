@@ -128,7 +128,7 @@ def _nvidia_mma(encoding: Encoding, shape: Shape, k: int | None = None, k_width:
     bases.add("lane", inner, 4)
     bases.add("lane", outer, 8)
     bases.add("register", outer, 1 if k == -2 else rows // 8)
-    bases.add("register", inner, columns // 8 if k is None else 2)
+    bases.add("register", inner, (columns if k is None else rows) // 8)
     bases.add_each("warp", _last_first(rank) if version == 2 else range(rank), warps, k)
     return bases.fill(inner, outer, 0)
 
@@ -220,8 +220,9 @@ def thread_layout(encoding: Encoding, shape: Shape) -> Layout:
     for extent in shape:
         _bits(extent)
     registers, lanes, warps = _bases(encoding, shape).levels.values()
-    if encoding.kind in ("blocked", "slice", "linear"):  # matrix instructions keep registers that repeat others
-        registers = [b for b in registers if any(step % extent for step, extent in zip(b, shape, strict=True))]
+    # Registers that only repeat others are dropped, unless a matrix instruction or a written zero basis asks for them.
+    if encoding.kind in ("blocked", "slice", "linear"):
+        registers = [b for b in registers if np.mod(b, shape).any() or (encoding.kind == "linear" and not any(b))]
     if len(lanes) not in (4, 5, 6):
         raise InputError(f"a warp has 16, 32 or 64 lanes, and this encoding has 2**{len(lanes)}")
     if (bits := len(registers + lanes + warps)) > _bits(MAX_ROWS):

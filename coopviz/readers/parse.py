@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
+import functools
 import hashlib
 import os
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any
 
 from coopviz.errors import InputError, one_of, whole
-from coopviz.model.block import WARP_SIZES
+from coopviz.model.block import WARP_SIZES, Block, BlockLike, as_block
 from coopviz.model.dtypes import as_dtype
 from coopviz.model.layout import MAX_ROWS, Layout, MemoryLayout, tile_shape
-from coopviz.model.report import Finding, plural
+from coopviz.model.report import Drawable, Finding, plural
 from coopviz.readers import cute, tilelang, triton
 from coopviz.readers.paste import AnyLayout, Aside, Options, Paste, Sighting
 from coopviz.text import decode, read_file
@@ -37,6 +38,10 @@ class Reduction:
     name: str | None
 
 
+class Layouts(list[AnyLayout], Drawable):
+    """A list that draws its layouts when left last in a cell."""
+
+
 @dataclass
 class Reading:
     """The distinct layouts in a source, in order, and a finding for each thing that was left out."""
@@ -51,18 +56,20 @@ def parse(
     *,
     shape: int | Sequence[int] | None = None,
     warp_size: int | None = None,
+    block: BlockLike | None = None,
     swizzle_unit: str | None = None,
     dtype: Any = None,
 ) -> AnyLayout:
     """The one layout in a string, a `Path`, or a live TileLang, Gluon or CuTe object.
 
     `shape` is the tile, for forms that do not print it; it makes a bare CuTe layout a thread-value layout.
+    `block` is the launch, against which idle and out-of-bounds threads are judged.
     `swizzle_unit` says whether a CuTe swizzle acts on "elements" or on the "bytes" of `dtype`.
 
     >>> parse("((4,8),(2,2)):((32,1),(16,8))", shape=(16, 8)).owners(8, 1)
     [(0, 3)]
     """
-    reading = read_all(source, shape=shape, warp_size=warp_size, swizzle_unit=swizzle_unit, dtype=dtype)
+    reading = read_all(source, shape=shape, warp_size=warp_size, block=block, swizzle_unit=swizzle_unit, dtype=dtype)
     if not reading.layouts:
         raise nothing_found(source)
     matching = [layout for layout in reading.layouts if shape is None or layout.shape == tile_shape(shape)]
@@ -82,14 +89,15 @@ def parse_all(
     *,
     shape: int | Sequence[int] | None = None,
     warp_size: int | None = None,
+    block: BlockLike | None = None,
     swizzle_unit: str | None = None,
     dtype: Any = None,
 ) -> list[AnyLayout]:
-    """All the layouts in a log or dump, in order, less repeats of a name and table. A warning names what is left out."""
-    reading = read_all(source, shape=shape, warp_size=warp_size, swizzle_unit=swizzle_unit, dtype=dtype)
+    """The layouts in a log or dump, in order, less repeats of a name and table. A warning names what is left out."""
+    reading = read_all(source, shape=shape, warp_size=warp_size, block=block, swizzle_unit=swizzle_unit, dtype=dtype)
     for finding in reading.findings:
         warnings.warn(f"line {finding.line}: {finding.message}", stacklevel=2)
-    return reading.layouts
+    return Layouts(reading.layouts)
 
 
 def read_all(
@@ -97,25 +105,37 @@ def read_all(
     *,
     shape: int | Sequence[int] | None = None,
     warp_size: int | None = None,
+    block: BlockLike | None = None,
     swizzle_unit: str | None = None,
     dtype: Any = None,
 ) -> Reading:
     """Everything in a source. If it shows layouts and none can be read, the first one's InputError is raised."""
     options = Options(
         None if shape is None else tile_shape(shape),
-        None if warp_size is None else one_of(whole(warp_size, "warp_size"), "warp_size", WARP_SIZES),
         None if swizzle_unit is None else one_of(swizzle_unit, "swizzle_unit", ("elements", "bytes")),
         None if dtype is None else 8 * as_dtype(dtype).itemsize,
     )
+    if warp_size is not None:
+        warp_size = one_of(whole(warp_size, "warp_size"), "warp_size", WARP_SIZES)
+    place = functools.partial(_placed, block=block, warp_size=warp_size)
     if isinstance(source, Layout | MemoryLayout):
-        return Reading([source])
+        return Reading([place(source)])
     paste = Paste(_text_of(source))
-    collector = _Collector(paste, options)
+    collector = _Collector(paste, options, place)
     for seen in sorted(chain(tilelang.find(paste), triton.find(paste), cute.find(paste)), key=lambda s: s.position):
         collector.add(seen)
     if collector.first_failure and not collector.reading.layouts:
         raise paste.error(*collector.first_failure)
     return collector.reading
+
+
+def _placed(layout: AnyLayout, block: BlockLike | None, warp_size: int | None) -> AnyLayout:
+    """A thread layout in the user's block and warps, where those are given."""
+    if not isinstance(layout, Layout) or (block is None and warp_size is None):
+        return layout
+    warp_size = warp_size or (block if isinstance(block, Block) else layout).warp_size
+    block = layout.block if block is None else block
+    return layout._with(warp_size=warp_size, block=None if block is None else as_block(block, warp_size))
 
 
 def nothing_found(source: Any) -> InputError:
@@ -154,8 +174,8 @@ def _text_of(source: Any) -> str:
 class _Collector:
     """Builds each distinct sighting once, and drops repeats."""
 
-    def __init__(self, paste: Paste, options: Options) -> None:
-        self.paste, self.options = paste, options
+    def __init__(self, paste: Paste, options: Options, place: Callable[[AnyLayout], AnyLayout]) -> None:
+        self.paste, self.options, self.place = paste, options, place
         self.reading = Reading()
         self.first_failure: tuple[str, int] | None = None
         self.built: dict[Any, AnyLayout | InputError] = {}
@@ -185,7 +205,7 @@ class _Collector:
         if isinstance(built, InputError):
             self._fail(built.reason, seen.position, seen.name)
             return None
-        layout = built._with(name=seen.name)
+        layout = self.place(built)._with(name=seen.name)
         identity = seen.name, type(layout), layout.shape, hashlib.sha1(_table(layout).data).digest()
         if identity not in self.listed:
             self.listed.add(identity)

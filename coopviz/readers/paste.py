@@ -6,7 +6,7 @@ import re
 from bisect import bisect_right
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from coopviz.errors import InputError
@@ -20,6 +20,7 @@ MAX_LENGTH = 100_000  # characters in the text of one layout
 _LOG_PREFIXES = (
     r"\[?\d{4}[-/]\d\d[-/]\d\d[T ]\d\d:[\d:.,+Z-]++\]?",
     r"(?:\d\d-\d\d |[IWEF]\d{4} )?\d\d:\d\d:\d\d[\d.,]*+(?: +\d+ [\w./-]+:\d+\])?",  # a time, vLLM's, glog's
+    r"\[\d\d:\d\d:\d\d\] :",  # TVM's logger
     r"\[(?:[A-Za-z]|\d\d[-:/])[\w:.,/=@| -]{0,80}+\]",  # [rank0], [11:50:10]
     r"\[\d+,\d+\]<std(?:out|err)>",  # mpirun
     r"\([A-Za-z][\w.]{0,60}+(?: pid=[^()\n]{1,60}+|:\d+)\)",  # Ray's (Worker pid=7), (kernel.py:133)
@@ -27,17 +28,22 @@ _LOG_PREFIXES = (
     r"[A-Za-z][\w.-]{0,60}+ ++\|(?= )",  # docker compose
     r"[E#](?=\s)",  # pytest, a comment
 )
-_PREFIX = re.compile(rf"\n[ \t]*+(?:(?:{'|'.join(_LOG_PREFIXES)})(?: ?:)?[ \t]*+)++")
-# One line alone that starts with ">" may be the end of a wrapped "->" or "<...>".
-_QUOTATION = re.compile(r"(?:\n[ \t]*+>.*+){2,}+")
-_QUOTE_MARKS = re.compile(r"\n[ \t]*+(?:> ?)++")
+_PREFIX = re.compile(rf"\n[ \t]*+(?:(?:{'|'.join(_LOG_PREFIXES)})(?:(?<!:):)?[ \t]*+)++")
+# A lone line that starts with ">" and follows other text may be the end of a wrapped "->" or "<...>".
+_QUOTATION = re.compile(r"(?:\n[ \t]*+>.*+){2,}+|(?<![^\n])\n[ \t]*+>.*+")
+_QUOTE_MARKS = re.compile(r"\n[ \t>]*+")
+
+
+def _unquoted(quotation: re.Match[str]) -> str:
+    depth = min(marks.count(">") for marks in _QUOTE_MARKS.findall(quotation[0]))
+    return re.sub(rf"\n(?:[ \t]*+>){{{depth}}}", "\n", quotation[0])
 
 
 class Paste:
     """A paste without prefixes and line breaks, so that it reads the same wherever a terminal wrapped it."""
 
     def __init__(self, raw: str) -> None:
-        unquoted = _QUOTATION.sub(lambda run: _QUOTE_MARKS.sub("\n", run[0]), "\n" + clean(raw))
+        unquoted = _QUOTATION.sub(_unquoted, "\n" + clean(raw))
         self._lines = [line.strip() for line in _PREFIX.sub("\n", unquoted).split("\n")[1:]]
         self._starts = [0, *accumulate(map(len, self._lines))]
         self.text = "".join(self._lines)
@@ -54,7 +60,7 @@ class Paste:
         """A stretch of `text` with its line breaks put back."""
         start = max(start, 0)
         cuts = [start, *self._starts[self.line(start) : self.line(end)], end]
-        return "\n".join(self.text[a:b] for a, b in zip(cuts, cuts[1:], strict=False))
+        return "\n".join(self.text[a:b] for a, b in pairwise(cuts))
 
     def error(self, message: str, position: int) -> InputError:
         """An error that repeats the user's line and points at a position in `text`."""
@@ -66,7 +72,6 @@ class Options:
     """What the user says that the text does not."""
 
     shape: tuple[int, ...] | None = None
-    warp_size: int | None = None
     swizzle_unit: str | None = None
     element_bits: int | None = None
 

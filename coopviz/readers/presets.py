@@ -1,48 +1,51 @@
-"""The register layouts of common matrix instructions."""
+"""The register layouts of common matrix instructions. A is M x K, B is K x N, and the accumulator C is M x N."""
 
 from __future__ import annotations
 
-import dataclasses
+from collections.abc import Iterator
+from typing import NamedTuple
 
 from coopviz.errors import InputError
-from coopviz.model.layout import Layout
-from coopviz.readers.parse import parse
-
-_MMA = "#ttg.nvidia_mma<{versionMajor = 2, warpsPerCTA = [1, 1], instrShape = [16, 8]}>"
-_WGMMA = "#ttg.nvidia_mma<{versionMajor = 3, warpsPerCTA = [4, 1], instrShape = [16, 8, 16]}>"
+from coopviz.model.layout import Layout, Origin
 
 
-def _mfma(m: int) -> str:
-    return f"#ttg.amd_mfma<{{warpsPerCTA = [1, 1], instrShape = [{m}, {m}], isTransposed = false}}>"
+class _Fragment(NamedTuple):
+    name: str
+    shape: tuple[int, int]
+    thread: str
+    slot: str
 
 
-# The accumulator's encoding, then M, N, K, the operands' type, and how many of them a thread holds side by side.
+def _nvidia(name: str, m: int, n: int, k: int, run: int) -> Iterator[_Fragment]:
+    """Four lanes share a row, each with a `run` of elements that fills a register. A warp has 16 rows."""
+    row = "i % 8 * 4" if m == 16 else "i // 16 * 32 + i % 8 * 4"
+    for operand, columns, r in (("a", k, run), ("c", n, 2)):
+        slot = f"j // {4 * r} * {2 * r} + i % 16 // 8 * {r} + j % {r}"
+        yield _Fragment(f"{name}.{operand}", (m, columns), f"{row} + j % {4 * r} // {r}", slot)
+    if m == 16:  # wgmma reads B from shared memory
+        yield _Fragment(f"{name}.b", (k, n), f"j * 4 + i % {4 * run} // {run}", f"i // {4 * run} * {run} + i % {run}")
+
+
+def _amd(m: int, k: int) -> Iterator[_Fragment]:
+    """The 64 lanes form groups of `m`, which split K between them, and take the accumulator's rows four at a time."""
+    name, groups = f"mfma.m{m}n{m}k{k}", 64 // m
+    run = k // groups
+    yield _Fragment(f"{name}.a", (m, k), f"j // {run} * {m} + i", f"j % {run}")
+    yield _Fragment(f"{name}.b", (k, m), f"i // {run} * {m} + j", f"i % {run}")
+    yield _Fragment(f"{name}.c", (m, m), f"i // 4 % {groups} * {m} + j", f"i // {4 * groups} * 4 + i % 4")
+
+
 _INSTRUCTIONS = [
-    ("mma", _MMA, 16, 8, 8, "16-bit", 2),
-    ("mma", _MMA, 16, 8, 16, "16-bit", 2),
-    ("mma", _MMA, 16, 8, 32, "8-bit", 4),
-    *(("wgmma", _WGMMA, 64, n, 16, "16-bit", 2) for n in (8, 16, 32, 64, 128, 256)),
-    ("mfma", _mfma(16), 16, 16, 16, "16-bit", 4),
-    ("mfma", _mfma(16), 16, 16, 32, "8-bit", 8),
-    ("mfma", _mfma(32), 32, 32, 8, "16-bit", 4),
-    ("mfma", _mfma(32), 32, 32, 16, "8-bit", 8),
+    _nvidia("mma.m16n8k8", 16, 8, 8, run=2),
+    _nvidia("mma.m16n8k8.tf32", 16, 8, 8, run=1),
+    _nvidia("mma.m16n8k16", 16, 8, 16, run=2),
+    _nvidia("mma.m16n8k32", 16, 8, 32, run=4),
+    *(_nvidia(f"wgmma.m64n{n}k16", 64, n, 16, run=2) for n in (8, 16, 32, 64, 128, 256)),
+    *(_amd(m, k) for m, k in ((16, 16), (16, 32), (32, 8), (32, 16))),
 ]
-
-
-def _table() -> dict[str, tuple[str, tuple[int, int], str]]:
-    table = {}
-    for family, encoding, m, n, k, kind, width in _INSTRUCTIONS:
-        name = f"{family}.m{m}n{n}k{k}"
-        a, b = (f"#ttg.dot_op<{{opIdx = {index}, parent = {encoding}, kWidth = {width}}}>" for index in (0, 1))
-        table[f"{name}.a"] = a, (m, k), f"{name} operand A (M x K), {kind}"
-        if family != "wgmma":  # which reads B from shared memory
-            table[f"{name}.b"] = b, (k, n), f"{name} operand B (K x N), {kind}"
-        table[f"{name}.c"] = encoding, (m, n), f"{name} accumulator (M x N)"
-    return table
-
-
-_TABLE = _table()
-PRESETS = tuple(_TABLE)
+_FRAGMENTS = {fragment.name: fragment for instruction in _INSTRUCTIONS for fragment in sorted(instruction)}
+_ROLES = {"a": "operand A (M x K)", "b": "operand B (K x N)", "c": "accumulator (M x N)"}
+PRESETS = tuple(_FRAGMENTS)
 
 
 def preset(name: str) -> Layout:
@@ -51,9 +54,8 @@ def preset(name: str) -> Layout:
     >>> preset("mma.m16n8k16.c").held_by(5)
     [(0, (1, 2)), (1, (1, 3)), (2, (9, 2)), (3, (9, 3))]
     """
-    if not isinstance(name, str) or name.lower() not in _TABLE:
+    if not isinstance(name, str) or name.lower() not in _FRAGMENTS:
         raise InputError(f"there is no preset {name!r:.80}: the presets are {', '.join(PRESETS)}")
-    encoding, shape, description = _TABLE[name.lower()]
-    layout = parse(encoding, shape=shape)
-    assert isinstance(layout, Layout)
-    return layout._with(name=name.lower(), _origin=dataclasses.replace(layout._origin, description=description))
+    name, shape, thread, slot = _FRAGMENTS[name.lower()]
+    layout = Layout(shape, thread, slot, name=name, warp_size=64 if name.startswith("mfma") else 32)
+    return layout._with(_origin=Origin(f"{name[:-2]} {_ROLES[name[-1]]}"))

@@ -25,9 +25,7 @@ from coopviz.readers.paste import (
 
 # Stack frames and source lines also say "Fragment(", so a start includes the first field.
 _SHAPE = r"[(\[](?:[^()\[\]]|\(\d*\)){0,200}+[)\]] -"
-_START = pattern(
-    rf"(?:Fragment|Layout)(?=\( (?:{_SHAPE}|input_size =)|<(?:{_SHAPE}|thread=))|Shape:(?= {_SHAPE}.{{0,400}}?Thread:)"
-)
+_START = pattern(rf"(?:Fragment|Layout)(?=\( (?:{_SHAPE}|input_size =)|<(?:{_SHAPE}|thread=))|Shape:(?= {_SHAPE})")
 _BODY = re.compile(rf"{BRACKETS}|<(?:->|[^>(\[]|{BRACKETS})*+>")
 _BLOCK = pattern(
     rf"(?P<shape> {BRACKETS} -> {BRACKETS}).{{0,400}}?Thread:(?P<thread>.*?)Index: (?P<index>{BRACKETS})"
@@ -35,7 +33,7 @@ _BLOCK = pattern(
 )
 _HEADING = pattern(r"inferred layout:")
 _FIELD = pattern(r"(\w+) [:=](.*)")
-_LABEL = re.compile(r"(?:^|[,:{)])[ \t>]*+['\"]?(\w++(?: \w++)?)['\"]? *+[:=]?\s*+\Z", re.MULTILINE)
+_LABEL = re.compile(r"(?:^|[,:{)])[ \t>]*+['\"]?([A-Za-z_]\w*+(?: \w++)?)['\"]? *+(?:[:=]\s*+)?\Z", re.MULTILINE)
 _COMPILER_LABEL = re.compile(r"(current|previous|(?:src|dst|red)_)layout[:=]$")
 _BREAK_AT_KEYWORD = re.compile(r"(?:(?<=\band)|(?<=\bor)|(?<=\bnot))\n|\n(?=(?:and|or)\s)")
 _RANGE = pattern(r"(?:\w+\.)?[Rr]ange\((.*)\)")
@@ -51,7 +49,8 @@ def find(paste: Paste) -> Iterator[Sighting]:
     for start, following in pairwise(chain(_START.finditer(paste.text), [None])):
         assert start
         limit = min(following.start() if following else len(paste.text), start.end() + MAX_LENGTH)
-        yield (_block if start[0] == "Shape:" else _call)(paste, start, limit)
+        if seen := (_block if start[0] == "Shape:" else _call)(paste, start, limit):
+            yield seen
 
 
 def _call(paste: Paste, start: re.Match[str], limit: int) -> Sighting:
@@ -76,14 +75,15 @@ def _label(before: str) -> str | None:
     return found[1] if found and not found[1].endswith(("Error", "Layout", "Fatal")) else None
 
 
-def _block(paste: Paste, start: re.Match[str], limit: int) -> Sighting:
+def _block(paste: Paste, start: re.Match[str], limit: int) -> Sighting | None:
     """The lines "Shape:", "Thread:", "Index:" and "Replicate:" of the layout visualisation pass."""
     name = None
     for heading in _HEADING.finditer(paste.text, max(0, start.start() - 200), start.start()):
         words = paste.between(heading.start() - 200, heading.start()).split()
         name = words[-1] if words and "Index:" not in paste.text[heading.end() : start.start()] else None
     if not (block := _BLOCK.match(paste.text, start.end(), limit)):
-        return refusal(start.start(), name, 'this layout is cut short: expected its "Thread:" and "Index:" lines')
+        reason = 'this layout is cut short: expected its "Thread:" and "Index:" lines'
+        return refusal(start.start(), name, reason) if name else None
     first, last = block.span("thread")
     index_line = paste.line_span(last)[0]  # whatever stands before "Index:" on its line is a prefix
     text = f"{block['shape']}, forward_thread: {_unwrapped(paste, first, index_line if index_line > first else last)}"
@@ -92,7 +92,9 @@ def _block(paste: Paste, start: re.Match[str], limit: int) -> Sighting:
     if block["replicate"] is not None:
         first, last = block.span("replicate")
         partial = "(partials)" in paste.text[last : last + 12]
-        if not partial and paste.line_span(last - 1)[1] > last:  # more digits, but they start a line of other text
+        # Digits on the next line belong to the count only if the longer "Shape:" line was wrapped too.
+        wrapped = paste.line(start.start()) < paste.line(block.end("shape") - 1)
+        if not partial and (not wrapped or paste.line_span(last - 1)[1] > last):
             last = min(last, paste.line_span(first)[1])
         text += f", replicate: {paste.text[first:last]}"
     return Sighting(start.start(), name, _fragment, (text, partial, False))
@@ -171,7 +173,7 @@ def _fragment(options: Options, text: str, partial: bool, shows_range: bool) -> 
     slot, slots = fields.index(shape)
     threads = _threads(fields)
     first = threads.start if threads else 0
-    layout = Layout(shape, thread, slot, replicate=replicate, first_thread=first, warp_size=options.warp_size)
+    layout = Layout(shape, thread, slot, replicate=replicate, first_thread=first)
     description = "TileLang partial fragment, whose replicas are addends" if partial else "TileLang fragment"
     notes = () if shows_range else (_UNKNOWN_RANGE,)
     return layout._with(_origin=Origin(description, slots=slots, threads=threads, findings=notes))

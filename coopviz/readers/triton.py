@@ -15,7 +15,6 @@ from coopviz.model.dtypes import as_dtype
 from coopviz.model.layout import Layout, Origin, tile_shape
 from coopviz.readers.linear import Encoding, shared_layout, thread_layout
 from coopviz.readers.paste import (
-    BRACKETS,
     AnyLayout,
     Aside,
     Options,
@@ -32,7 +31,7 @@ from coopviz.readers.paste import (
 Chain = tuple[tuple[str, str], ...]
 _MAX_PARENTS = 8
 
-_ATTRIBUTE = rf"\#(?:tt\w*+|triton\w*+|amdg\w*+|gluon)\.\w++{brackets('<', '>', depth=10)}"
+_ATTRIBUTE = rf"\#(?:tt\w*+|triton\w*+|amdg\w*+|gluon)\.\w++(?<!tensor){brackets('<', '>', depth=10)}"
 _ENCODING = rf"(?:{_ATTRIBUTE}|\#[\w.]++)"
 _ELEMENT = r"[A-Za-z]\w*+|![\w.]++<[^<>]*+>"
 _TOKEN = pattern(
