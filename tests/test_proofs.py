@@ -76,6 +76,8 @@ def test_renaming_loses_no_point():
         cv.Injective(["(j*64 + i) // 3 % 96", "(j*64 + i) // 288 * 3 + (j*64 + i) % 3"], ["i", "j"]),
         cv.Injective("i * (n + 1) + j", "i, j"),
         cv.Contiguous("i * n + j", ["i", "j"]),
+        cv.Contiguous("(i*n + j) // 4 % 128", ["i", "j"]),
+        cv.Contiguous("(63 - i) * n + j", ["i", "j"]),
         "(i*n + j) // n == i and (i*n + j) % n == j",
         "i * n + j < 64 * n",
     ],
@@ -89,6 +91,11 @@ def test_three_fused_indices():
     domain = {"m": range(1, 4097), "n": range(1, 4097), "i": 64, "j": "m", "k": "n"}
     claim = cv.Injective(["((i*m + j)*n + k) // 32", "(i*m*n + j*n + k) % 32"], ["i", "j", "k"])
     assert cv.prove(claim, domain, timeout=60).verdict == "ok"
+
+
+def test_vector_width_and_thread_count_as_variables():
+    claim = cv.Injective(["(i*n + j) // v % t", "(i*n + j) // (v*t) * v + (i*n + j) % v"], ["i", "j"])
+    assert cv.prove(claim, {"v": range(1, 9), "t": range(32, 1025, 32)} | ALL_SIZES, timeout=60).verdict == "ok"
 
 
 def test_a_counterexample_far_into_the_domain():

@@ -34,6 +34,7 @@ class DigitLine:
     span: int  # the highest factor that a split reaches
     tail: Split | None  # what the mended rule leaves above the span
     leftover: Split | None  # what the exact rule leaves there; its extent is `extent // span`, which may be 0
+    traced: bool = True  # False if a term that is no split uses it too, so that no digit is known to be unused
 
     @property
     def overshoot(self) -> bool:
@@ -52,12 +53,14 @@ class Coverage(Result):
     unused: list[Split]
     injective: bool | None  # None if it could not be settled
     _lines: list[DigitLine]  # the domain's iterators in order, then the fused ones
+    _dropped: list[str]  # the iterators of extent 1 that the expressions mention
 
     def _details(self) -> list[str]:
         forms = zip(self.exprs, self.splits, self.bases, strict=True)
         lines = [f"{expr}  =  {sum_text(splits, base)}" for expr, splits, base in forms]
         for line in self._lines:
-            digits = ", ".join(f"{split.lower_factor} to {split._upper_factor}" for split in line.splits)
+            used = [f"{split.lower_factor} to {split._upper_factor}" for split in line.splits]
+            digits = ", ".join(used + ["some not traced"] * (not line.traced))
             lines.append(f"{line.source}: extent {line.extent:,}, factors used: {digits or 'none'}")
         injective = {True: "yes", False: "no", None: "unknown"}[self.injective]
         return [*lines, f"unused: {', '.join(map(str, self.unused)) or 'none'}", f"injective: {injective}"]
@@ -85,7 +88,8 @@ def coverage(
     sums = [normalizer.normalize(formula) for formula in formulas]
     lines = _digit_lines(normalizer, list(zip(texts, sums, strict=True)))
 
-    findings, unused = [], []
+    findings: list[Finding] = []
+    unused: list[Split] = []
     for text, total in zip(texts, sums, strict=True):
         if not total.base.is_Integer:
             message = f"{text} is no sum of splits, so the digits that {to_text(total.base)} uses are not traced."
@@ -98,6 +102,7 @@ def coverage(
     elif proof.verdict == "faulty" and require_injective:
         findings.append(replace(proof.findings[0], code="collision"))
 
+    mentioned = {symbol.name for formula in formulas for symbol in formula.free_symbols}
     return Coverage(
         Report(f"coverage of {', '.join(texts)}", tuple(findings)),
         texts,
@@ -107,6 +112,7 @@ def coverage(
         unused,
         {"ok": True, "faulty": False, "unknown": None}[proof.verdict],
         lines,
+        [name for name, (low, high) in space.ranges.items() if low == high and name in mentioned],
     )
 
 
@@ -141,8 +147,8 @@ def _digit_lines(normalizer: Normalizer, sums: list[tuple[str, Sum]]) -> list[Di
     lines = []
     for source, extent in extents.items():
         line = _walk(source, extent, source in normalizer.fused, [use for use in uses if use[0].source == source])
-        if source in untraced:  # a term that is no split may use any of its digits
-            line = replace(line, gaps=(), tail=None, leftover=line.leftover if line.overshoot else None)
+        if source in untraced:
+            line = replace(line, gaps=(), tail=None, leftover=line.leftover if line.overshoot else None, traced=False)
         lines.append(line)
     return lines
 

@@ -134,6 +134,8 @@ class NoHole(Goal):
 
     def counterexamples(self, deadline: float) -> Iterator[list[Point]]:
         expr = self.exprs[0]
+        if any(self._climbs_by_one(order, deadline) for order in (self.over, self.over[::-1])):
+            return iter(())
         conditions = [*self.conditions, n.Lt(expr + 1, self.primed(expr))]
 
         def locate(more: list[Expr]) -> Point | None:
@@ -151,6 +153,20 @@ class NoHole(Goal):
 
         first, second = [expr, *self.prime], [self.primed(expr), *self.prime.values()]
         return map(self.pair, descend(locate, [*map(Symbol, self.parameters), *first, *second], self.ranges))
+
+    def _climbs_by_one(self, order: list[str], deadline: float) -> bool:
+        """Whether nested loops in `order` start at the lowest value and never rise by over 1, and so skip no value."""
+        expr, axes = self.exprs[0], [(Symbol(name), self.domain.axes[name]) for name in order]
+        if any(axis.stop.has(*self.prime) for axis in self.domain.axes.values()):
+            return False
+        starts = {var: Integer(axis.start) for var, axis in axes}
+        breaches = [n.Lt(expr, expr.xreplace(starts))]
+        for level, (var, (_, stop, step)) in enumerate(axes):
+            inner = axes[level + 1 :]
+            following = expr.xreplace({var: var + step} | {other: starts[other] for other, _ in inner})
+            finished = (n.Le(axis.stop, other + axis.step) for other, axis in inner)
+            breaches.append(n.all_of(n.Lt(var + step, stop), *finished, n.Lt(expr + 1, following)))
+        return find([*self.domain.constraints(), n.any_of(*breaches)], self.domain.ranges, deadline) is None
 
     def _move(self, name: str, source: Point, target: Point) -> Expr:
         """How a variable went from one point to the other: it wrapped round to one end, or it took a step."""

@@ -74,7 +74,10 @@ class _Renamer:
             inside = [factor for factor in digits if lower <= factor < (upper or math.inf)]
             return Add(*(digits[factor] * (factor // lower) for factor in inside))
         if isinstance(expr, n.FloorDiv | n.FloorMod) and divisor.free_symbols and self.enclose(divisor)[0] > 0:
-            quotient = self._fresh(n.FloorDiv(*expr.args))
+            dividend, whole = expr.args
+            while isinstance(dividend, n.FloorDiv) and self.enclose(dividend.args[1])[0] > 0:
+                dividend, whole = dividend.args[0], dividend.args[1] * whole  # x // a // b is x // (a*b): one name
+            quotient = self._fresh(n.FloorDiv(dividend, whole))
             remainder = self.polynomial(expr.args[0]) - self._multiplied([quotient, self.polynomial(divisor)])
             self.facts += [n.Le(0, self._named(remainder)), n.Lt(self._named(remainder), self.linear(divisor))]
             return quotient if isinstance(expr, n.FloorDiv) else remainder

@@ -48,10 +48,10 @@ def find(conditions: Sequence[Expr], ranges: Ranges, deadline: float) -> Point |
 
     No encoding suits every question, so they take turns, each round three times as long as the last.
     """
-    from coopviz.expr.solver import Solver  # Z3 loads only for a domain too large to list
+    from coopviz.expr.solver import Solver, Theory  # Z3 loads only for a domain too large to list
 
     bitwise = any(condition.has(n.BitAnd, n.BitOr, n.BitXor, n.Shift) for condition in conditions)
-    attempts: list[tuple[Sequence[Expr], Ranges, Any]] = [(conditions, ranges, "bv")]
+    attempts: list[tuple[Sequence[Expr], Ranges, Theory]] = [(conditions, ranges, "bv")]
     if not bitwise:
         attempts.insert(0, (conditions, ranges, "int"))
     if weaker := renamed(conditions, ranges):
@@ -81,10 +81,10 @@ def _holds(condition: Expr, ranges: Ranges, point: Point) -> bool:
 
 def descend(locate: Callable[[list[Expr]], Point | None], order: Sequence[Expr], ranges: Ranges) -> Iterator[Point]:
     """Ever smaller points by the values of `order`, ending with the smallest. `locate` takes further conditions."""
-    point, fixed = locate([]), []
-    if point is None:
+    if (point := locate([])) is None:
         return
     yield point
+    fixed: list[Expr] = []
     for key in order:
         low, reach = bounds(key, ranges)[0], 0
         while low < (high := value_at(key, point)):

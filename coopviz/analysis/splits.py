@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import sympy
@@ -181,7 +181,7 @@ class Normalizer:
         if modulus == 1:
             return Sum(base=sympy.Integer(rest))
         digit = self._digit(_aligned(total, modulus)[0], modulus)
-        return digit and Sum((replace(digit, extent=modulus, scale=common),), sympy.Integer(rest))
+        return Sum((replace(digit, extent=modulus, scale=common),), sympy.Integer(rest)) if digit else None
 
     def _digit(self, total: Sum, divisor: int) -> Split | None:
         """`total` as one split that `divisor` can cut: itself where possible, or else the whole of a fused iterator."""
@@ -217,7 +217,12 @@ def _bits_apart(upper: Sum, lower: Sum) -> bool:
     return low >= 0 and common % (1 << high.bit_length()) == 0
 
 
-def sum_text(splits: Iterable[Split], base: int | str) -> str:
+def sum_text(splits: Sequence[Split], base: int | str) -> str:
     """Splits and a base in Python's spelling."""
-    terms = [*map(str, splits), *([str(base)] if base else [])]
-    return " + ".join(terms).replace("+ -", "- ") or "0"
+    added = [str(split) for split in splits if split.scale > 0]
+    taken = [str(replace(split, scale=-split.scale)) for split in splits if split.scale < 0]
+    if isinstance(base, int) and base < 0:
+        taken.append(str(-base))
+    elif base:
+        added.append(operand(str(base)) if splits else str(base))
+    return " - ".join([" + ".join(added) or "0", *taken])
