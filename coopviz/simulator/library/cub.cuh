@@ -1,0 +1,75 @@
+// CUB's reductions, in the order in which CCCL 3.1 combines. Only the first thread of a group is promised the result.
+
+namespace cub {
+using Sum = __plus;
+using Max = __larger;
+using Min = __smaller;
+enum BlockReduceAlgorithm { BLOCK_REDUCE_RAKING_COMMUTATIVE_ONLY, BLOCK_REDUCE_RAKING, BLOCK_REDUCE_WARP_REDUCTIONS };
+unsigned LaneId() { return __lane_id(); }
+
+// A tree of adjacent pairs for a standard operator on a narrow type; otherwise from left to right.
+template <class T, int n, class Op> T ThreadReduce(T (&items)[n], Op op) {
+  T part[n];
+  for (int i = 0; i < n; ++i) part[i] = items[i];
+  if constexpr (__code_of<Op>(0) != 0 && sizeof(T) < 8) {
+    for (int step = 1; step < n; step *= 2)
+      for (int i = 0; i + step < n; i += 2 * step) part[i] = op(part[i], part[i + step]);
+  } else {
+    for (int i = 1; i < n; ++i) part[0] = op(part[0], part[i]);
+  }
+  return part[0];
+}
+
+// Distances 1, 2, 4 and so on, over the first `valid` of `size` lanes.
+template <int size, class T, class Op> T __fold_lanes(T value, Op op, const int valid) {
+  constexpr bool tiled = (size & (size - 1)) == 0;
+  const unsigned long mask = tiled ? __segment(size) : (1ul << size) - 1;
+  const int lane = __lane_id(), position = tiled ? lane % size : lane;
+  for (int distance = 1; distance < size; distance *= 2) {
+    const bool paired = position + distance < valid;
+    T other = __shfl_sync(mask, value, paired ? lane + distance : lane);
+    if (paired) value = op(value, other);
+  }
+  return value;
+}
+
+template <class T, int size = warpSize, int arch = 0> struct WarpReduce {
+  struct TempStorage {};
+  WarpReduce(TempStorage&) {}
+  template <class Op> T Reduce(T given, Op op, const int valid = size) {
+    T total = __fold_lanes<size>(given, op, valid);
+    __promised(total, __lane_id() % size == 0);
+    __record(2, given, total);
+    return total;
+  }
+  template <int n, class Op> T Reduce(T (&items)[n], Op op) { return Reduce(ThreadReduce(items, op), op); }
+  template <int n> T Sum(T (&items)[n]) { return Reduce(items, __plus()); }
+  T Sum(T given, const int valid = size) { return Reduce(given, __plus(), valid); }
+  T Max(T given, const int valid = size) { return Reduce(given, __larger(), valid); }
+  T Min(T given, const int valid = size) { return Reduce(given, __smaller(), valid); }
+};
+
+template <class T, int x, int algorithm = BLOCK_REDUCE_WARP_REDUCTIONS, int y = 1, int z = 1, int arch = 0>
+struct BlockReduce {
+  static constexpr int size = x * y * z;
+  struct TempStorage { T totals[(size + warpSize - 1) / warpSize]; };
+  T* totals;
+  BlockReduce(TempStorage& storage) : totals(storage.totals) {}
+  BlockReduce() { __shared__ TempStorage storage; totals = storage.totals; }
+  template <class Op> T Reduce(T given, Op op, const int count = size) {
+    const int valid = min(count, size), warp = __rank / warpSize;
+    T total = __fold_lanes<warpSize>(given, op, valid - warp * warpSize);
+    if (__lane_id() == 0) totals[warp] = total;
+    __syncthreads();
+    if (__rank == 0)
+      for (int other = 1; other * warpSize < valid; ++other) total = op(total, totals[other]);
+    __promised(total, __rank == 0);
+    __record(3, given, total);
+    return total;
+  }
+  template <int n, class Op> T Reduce(T (&items)[n], Op op) { return Reduce(ThreadReduce(items, op), op); }
+  template <int n> T Sum(T (&items)[n]) { return Reduce(items, __plus()); }
+  T Sum(T given, const int count = size) { return Reduce(given, __plus(), count); }
+};
+}
+namespace hipcub = cub;

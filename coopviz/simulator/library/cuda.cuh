@@ -1,0 +1,188 @@
+// What CUDA, HIP and the C++ library declare, as far as it can be written in CUDA. The simulator reads these files as
+// it reads a kernel, but without the preprocessor. Names that start with __ and are not CUDA's are in intrinsics.py.
+
+constexpr float INFINITY = __limit<float, 3>(), CUDART_INF_F = INFINITY, HUGE_VALF = INFINITY, NAN = INFINITY - INFINITY;
+constexpr float FLT_MIN = __limit<float, 1>(), FLT_MAX = __limit<float, 2>(), FLT_EPSILON = __limit<float, 4>();
+constexpr float CUDART_NAN_F = NAN, CUDART_MAX_NORMAL_F = FLT_MAX, __FLT_MAX__ = FLT_MAX;
+constexpr double DBL_MIN = __limit<double, 1>(), DBL_MAX = __limit<double, 2>(), DBL_EPSILON = __limit<double, 4>();
+constexpr double CUDART_INF = INFINITY, HUGE_VAL = INFINITY;
+constexpr double M_PI = 3.14159265358979323846, M_LOG2E = 1.4426950408889634074, M_SQRT1_2 = 0.70710678118654752440;
+constexpr int INT_MAX = 0x7fffffff, INT_MIN = ~INT_MAX, INT32_MAX = INT_MAX, INT32_MIN = INT_MIN;
+constexpr int SHRT_MAX = 32767, SHRT_MIN = -32768, CHAR_BIT = 8;
+constexpr unsigned UINT_MAX = ~0u, UINT32_MAX = UINT_MAX;
+constexpr long LONG_MAX = ~0ul >> 1, LLONG_MAX = LONG_MAX, INT64_MAX = LONG_MAX;
+constexpr long LONG_MIN = ~LONG_MAX, LLONG_MIN = LONG_MIN, INT64_MIN = LONG_MIN;
+constexpr unsigned long ULONG_MAX = ~0ul, ULLONG_MAX = ULONG_MAX, UINT64_MAX = ULONG_MAX, SIZE_MAX = ULONG_MAX;
+constexpr half CUDART_INF_FP16 = INFINITY, CUDART_ZERO_FP16 = 0, CUDART_MAX_NORMAL_FP16 = 65504;
+constexpr bfloat16 CUDART_INF_BF16 = INFINITY, CUDART_ZERO_BF16 = 0;
+
+template <class T> T __ldg(const T* p) { return *p; }
+template <class T> T __ldca(const T* p) { return *p; }
+template <class T> T __ldcg(const T* p) { return *p; }
+template <class T> T __ldcs(const T* p) { return *p; }
+template <class T> T __ldlu(const T* p) { return *p; }
+template <class T> T __ldcv(const T* p) { return *(volatile T*)p; }
+template <class T> void __stwb(T* p, T value) { *p = value; }
+template <class T> void __stcg(T* p, T value) { *p = value; }
+template <class T> void __stcs(T* p, T value) { *p = value; }
+template <class T> void __stwt(T* p, T value) { *p = value; }
+template <class T> T __builtin_expect(T value, long) { return value; }
+template <class T> T* __builtin_assume_aligned(T* p, long) { return p; }
+float __builtin_inff() { return INFINITY; }
+float __builtin_huge_valf() { return INFINITY; }
+
+template <class T> void __copy_as(void* to, const void* from, size_t bytes) {
+  for (size_t i = 0; i < bytes / sizeof(T); ++i) ((T*)to)[i] = ((const T*)from)[i];
+}
+void memcpy(void* to, const void* from, const size_t bytes) {
+  const size_t all = bytes | (size_t)to | (size_t)from;
+  if (all % 4 == 0) __copy_as<int>(to, from, bytes);
+  else if (all % 2 == 0) __copy_as<short>(to, from, bytes);
+  else __copy_as<char>(to, from, bytes);
+}
+void __builtin_memcpy(void* to, const void* from, const size_t bytes) { memcpy(to, from, bytes); }
+
+// Pairs of 16-bit floats.
+template <class P> float __low2float(P p) { return p.x; }
+template <class P> float __high2float(P p) { return p.y; }
+half __low2half(half2 p) { return p.x; }
+half __high2half(half2 p) { return p.y; }
+bfloat16 __low2bfloat16(bfloat162 p) { return p.x; }
+bfloat16 __high2bfloat16(bfloat162 p) { return p.y; }
+template <class P> P __lowhigh2highlow(P p) { return {p.y, p.x}; }
+float2 __half22float2(half2 p) { return {p.x, p.y}; }
+float2 __bfloat1622float2(bfloat162 p) { return {p.x, p.y}; }
+half2 __float22half2_rn(float2 p) { return {p.x, p.y}; }
+bfloat162 __float22bfloat162_rn(float2 p) { return {p.x, p.y}; }
+half2 __floats2half2_rn(float x, float y) { return {x, y}; }
+bfloat162 __floats2bfloat162_rn(float x, float y) { return {x, y}; }
+half2 __halves2half2(half x, half y) { return {x, y}; }
+bfloat162 __halves2bfloat162(bfloat16 x, bfloat16 y) { return {x, y}; }
+half2 __float2half2_rn(float x) { return {x, x}; }
+bfloat162 __float2bfloat162_rn(float x) { return {x, x}; }
+half2 __half2half2(half x) { return {x, x}; }
+bfloat162 __bfloat162bfloat162(bfloat16 x) { return {x, x}; }
+int __double2loint(double x) { return ((int2*)&x)->x; }
+int __double2hiint(double x) { return ((int2*)&x)->y; }
+double __hiloint2double(int high, int low) { int2 words = {low, high}; return *(double*)&words; }
+
+unsigned __lane_id() { return __rank % warpSize; }
+
+// The mask of the `size` lanes, a power of two, among which the caller is. HIP wants only those that make the call.
+unsigned long __segment(const unsigned size) {
+  const unsigned long mask = ~0ul >> (64 - size) << (__rank % warpSize / size * size);
+  if (__hip) return mask & __activemask();
+  return mask;
+}
+
+// Every lane ends with the total of the lanes that differ from it in the bits from `first` down to `last`.
+template <class T, class Op> T __butterfly(const unsigned long mask, T value, Op op, const int first, const int last) {
+  for (int distance = first; distance >= last; distance /= 2) value = op(value, __shfl_xor_sync(mask, value, distance));
+  return value;
+}
+
+int __syncthreads_count(int predicate) {
+  __shared__ int votes[1024 / warpSize];
+  const unsigned long lanes = __ballot_sync(__segment(warpSize), predicate);
+  if (__rank % warpSize == 0) votes[__rank / warpSize] = __popcll(lanes);
+  __syncthreads();
+  int count = 0;
+  for (int warp = 0; warp * warpSize < __block_size; ++warp) count += votes[warp];
+  __syncthreads();
+  return count;
+}
+int __syncthreads_or(int predicate) { return __syncthreads_count(predicate) != 0; }
+int __syncthreads_and(int predicate) { return __syncthreads_count(!predicate) == 0; }
+
+// The operators that the libraries recognise. `__code` is that of the hardware reduction, if there is one.
+struct __plus { static constexpr char __code = '+'; template <class A, class B> auto operator()(A a, B b) { return a + b; } };
+struct __times { static constexpr char __code = '*'; template <class A, class B> auto operator()(A a, B b) { return a * b; } };
+struct __larger { static constexpr char __code = '>'; template <class A, class B> auto operator()(A a, B b) { return max(a, b); } };
+struct __smaller { static constexpr char __code = '<'; template <class A, class B> auto operator()(A a, B b) { return min(a, b); } };
+struct __and { static constexpr char __code = '&'; template <class A, class B> auto operator()(A a, B b) { return a & b; } };
+struct __or { static constexpr char __code = '|'; template <class A, class B> auto operator()(A a, B b) { return a | b; } };
+struct __xor { static constexpr char __code = '^'; template <class A, class B> auto operator()(A a, B b) { return a ^ b; } };
+template <class Op, char code = Op::__code> constexpr char __code_of(int) { return code; }
+template <class Op> constexpr char __code_of(long) { return 0; }
+
+namespace std {
+template <class T, T v> struct integral_constant { static constexpr T value = v; constexpr operator T() { return v; } };
+template <bool v> using bool_constant = integral_constant<bool, v>;
+using true_type = bool_constant<true>;
+using false_type = bool_constant<false>;
+template <class A, class B> struct is_same : false_type {};
+template <class A> struct is_same<A, A> : true_type {};
+template <class T> using is_integral = bool_constant<__kind<T>() == 'i' || __kind<T>() == 'u'>;
+template <class T> using is_unsigned = bool_constant<__kind<T>() == 'u'>;
+template <class T> using is_signed = bool_constant<__kind<T>() == 'i' || __kind<T>() == 'f'>;
+template <class T> using is_floating_point = bool_constant<__kind<T>() == 'f' && sizeof(T) != 2>;
+template <class A, class B> constexpr bool is_same_v = is_same<A, B>::value;
+template <class T> constexpr bool is_integral_v = is_integral<T>::value;
+template <class T> constexpr bool is_unsigned_v = is_unsigned<T>::value;
+template <class T> constexpr bool is_signed_v = is_signed<T>::value;
+template <class T> constexpr bool is_floating_point_v = is_floating_point<T>::value;
+template <bool c, class A, class B> struct conditional { using type = A; };
+template <class A, class B> struct conditional<false, A, B> { using type = B; };
+template <bool c, class A, class B> using conditional_t = typename conditional<c, A, B>::type;
+template <bool c, class T = void> struct enable_if {};
+template <class T> struct enable_if<true, T> { using type = T; };
+template <bool c, class T = void> using enable_if_t = typename enable_if<c, T>::type;
+template <class T> using remove_cv_t = T;
+template <class T> using remove_const_t = T;
+template <class T> using remove_reference_t = T;
+template <class T> using decay_t = T;
+template <class T> struct numeric_limits {
+  static constexpr bool has_infinity = __kind<T>() == 'f', is_integer = !has_infinity, is_signed = __kind<T>() != 'u';
+  static constexpr T lowest() { return __limit<T, 0>(); }
+  static constexpr T min() { return __limit<T, 1>(); }
+  static constexpr T max() { return __limit<T, 2>(); }
+  static constexpr T infinity() { return __limit<T, 3>(); }
+  static constexpr T epsilon() { return __limit<T, 4>(); }
+  static constexpr T quiet_NaN() { return NAN; }
+};
+template <class T, size_t n> struct array {
+  T items[n];
+  T& operator[](size_t i) { return items[i]; }
+  T* data() { return items; }
+  static constexpr size_t size() { return n; }
+};
+template <class A, class B> struct pair { A first; B second; };
+template <class A, class B> pair<A, B> make_pair(A a, B b) { return {a, b}; }
+template <class T> void swap(T& a, T& b) { T first = a; a = b; b = first; }
+template <class T> T& move(T& value) { return value; }
+template <class T> T& forward(T& value) { return value; }
+template <class To, class From> To bit_cast(From value) { return *(To*)&value; }
+template <class T = void> using plus = __plus;
+template <class T = void> using multiplies = __times;
+template <class T = void> using bit_and = __and;
+template <class T = void> using bit_or = __or;
+template <class T = void> using bit_xor = __xor;
+}
+
+namespace cuda {
+namespace std = ::std;
+template <class T = void> using maximum = __larger;
+template <class T = void> using minimum = __smaller;
+template <class A, class B> constexpr auto ceil_div(A a, B b) { return (a + b - 1) / b; }
+}
+namespace thrust { using namespace std; using namespace cuda; }
+namespace cutlass {}
+namespace c10 {}
+namespace at {}
+
+// The whole of an aligned segment of lanes, by the hardware reduction where the libraries use it.
+template <class T, class Op> T __segment_total(T value, Op op, const int size) {
+  constexpr char code = __code_of<Op>(0);
+  const unsigned long mask = __segment(size);
+  if constexpr (std::is_integral_v<T> && sizeof(T) <= 4 && __has_redux && code != 0 && code != '*') {
+    if (size >= 16) {
+      if (code == '+') return __reduce_add_sync(mask, value);
+      if (code == '>') return __reduce_max_sync(mask, value);
+      if (code == '<') return __reduce_min_sync(mask, value);
+      if (code == '&') return __reduce_and_sync(mask, value);
+      if (code == '|') return __reduce_or_sync(mask, value);
+      return __reduce_xor_sync(mask, value);
+    }
+  }
+  return __butterfly(mask, value, op, size / 2, 1);
+}

@@ -1,0 +1,127 @@
+// What TileLang's generated code calls. `__two_stage` is true from 0.1.16 on.
+
+template <class T> unsigned __pack_half2(T x, T y) { half2 pair = {x, y}; return *(unsigned*)&pair; }
+template <class T> unsigned __pack_nv_bfloat162(T x, T y) { bfloat162 pair = {x, y}; return *(unsigned*)&pair; }
+template <class T> unsigned __pack_bfloat162(T x, T y) { return __pack_nv_bfloat162(x, y); }
+template <class T, class V> void AtomicAdd(T* p, V value) { atomicAdd(p, (T)value); }
+template <class T, class V> void AtomicMax(T* p, V value) { atomicMax(p, (T)value); }
+template <class T, class V> void AtomicMin(T* p, V value) { atomicMin(p, (T)value); }
+
+namespace tl {
+template <class P> uint1 to_uint1(P pair) { return *(uint1*)&pair; }
+template <class P> P from_uint1(uint1 word) { return *(P*)&word; }
+template <class T> T shfl_sync(unsigned mask, T value, int source) { return __shfl_sync(mask, value, source); }
+template <class T> T shfl_up_sync(unsigned mask, T value, int delta) { return __shfl_up_sync(mask, value, delta); }
+template <class T> T shfl_down_sync(unsigned mask, T value, int delta) { return __shfl_down_sync(mask, value, delta); }
+template <class T> T shfl_xor_sync(unsigned mask, T value, int bits) { return __shfl_xor_sync(mask, value, bits); }
+template <class T> T load_global_256(const T* p) { return *p; }
+template <class T> void store_global_256(T* p, T value) { *p = value; }
+void __sync_thread_partial(const int id, const int count) { asm("bar.sync %0, %1;" : : "r"(id), "r"(count)); }
+template <int id, int count> void __sync_thread_partial() { __sync_thread_partial(id, count); }
+
+using SumOp = __plus;
+using MaxOp = __larger;
+using MinOp = __smaller;
+using MaxOpNan = __larger;
+using MinOpNan = __smaller;
+using BitAndOp = __and;
+using BitOrOp = __or;
+using BitXorOp = __xor;
+template <class P, class Op> struct __packed {
+  uint1 operator()(uint1 a, uint1 b) { return to_uint1(Op()(from_uint1<P>(a), from_uint1<P>(b))); }
+};
+using SumOp_f32x2 = __plus;
+using MaxOp_f32x2 = __larger;
+using MinOp_f32x2 = __smaller;
+using SumOp_fp16x2 = __packed<half2, __plus>;
+using MaxOp_fp16x2 = __packed<half2, __larger>;
+using MinOp_fp16x2 = __packed<half2, __smaller>;
+using MaxOpNan_fp16x2 = MaxOp_fp16x2;
+using MinOpNan_fp16x2 = MinOp_fp16x2;
+using SumOp_bf16x2 = __packed<bfloat162, __plus>;
+using MaxOp_bf16x2 = __packed<bfloat162, __larger>;
+using MinOp_bf16x2 = __packed<bfloat162, __smaller>;
+using MaxOpNan_bf16x2 = MaxOp_bf16x2;
+using MinOpNan_bf16x2 = MinOp_bf16x2;
+
+template <class T, class Op> T warp_reduce(T given, Op op) {
+  T total = __segment_total(given, op, warpSize);
+  __record(1, given, total);
+  return total;
+}
+template <class T> T warp_reduce_sum(T value) { return warp_reduce(value, SumOp()); }
+template <class T> T warp_reduce_max(T value) { return warp_reduce(value, MaxOp()); }
+template <class T> T warp_reduce_min(T value) { return warp_reduce(value, MinOp()); }
+template <class T> T warp_reduce_bitand(T value) { return warp_reduce(value, BitAndOp()); }
+template <class T> T warp_reduce_bitor(T value) { return warp_reduce(value, BitOrOp()); }
+
+struct SyncThreadsBarrier { static void meet(int) { __syncthreads(); } };
+template <int count> struct NamedBarrier { static void meet(const int id) { __sync_thread_partial(id, count); } };
+
+// Before there were barrier types, the fifth argument was the count for run_hopper's named barrier.
+template <class Op, int threads, int scale, int offset = 0, class Barrier = SyncThreadsBarrier, int batch = 1, int stride = 0>
+struct AllReduce {
+  static constexpr bool counted = __kind<Barrier>() == 'n';
+
+  template <class T> static T run(T x, T* slots = nullptr) {
+    if constexpr (counted) reduce<SyncThreadsBarrier, 1>(&x, slots);
+    else reduce<Barrier, 1>(&x, slots);
+    return x;
+  }
+  template <class T> static T run_hopper(T x, T* slots = nullptr) {
+    if constexpr (counted) reduce<NamedBarrier<Barrier>, 1>(&x, slots);
+    else reduce<NamedBarrier<threads>, 1>(&x, slots);
+    return x;
+  }
+  template <class T> static void run_batch(T* x, T* slots = nullptr) { reduce<Barrier, batch>(x, slots); }
+
+  template <class B, int n, class T> static void reduce(T* x, T* slots) {
+    T given[n];
+    for (int i = 0; i < n; ++i) given[i] = x[i];
+    if constexpr (threads == scale) {
+    } else if constexpr (!__two_stage) {
+      butterfly<B, n>(x, slots);
+    } else if constexpr (threads > warpSize) {
+      two_stages<B, n>(x, slots);
+    } else {
+      for (int i = 0; i < n; ++i) x[i] = in_warp<threads>(x[i]);
+    }
+    for (int i = 0; i < n; ++i) __record(0, given[i], x[i]);
+  }
+
+  // One butterfly, whose steps between warps go through shared memory.
+  template <class B, int n, class T> static void butterfly(T* x, T* slots) {
+    const int me = threadIdx.x - offset;
+    int distance = threads / 2;
+    for (; distance >= warpSize && distance >= scale; distance /= 2) {
+      B::meet(1);
+      for (int i = 0; i < n; ++i) slots[me + i * stride] = x[i];
+      B::meet(2);
+      for (int i = 0; i < n; ++i) x[i] = Op()(x[i], slots[(me ^ distance) + i * stride]);
+    }
+    for (int i = 0; i < n; ++i) x[i] = __butterfly(__segment(warpSize), x[i], Op(), distance, scale);
+  }
+
+  template <int width, class T> static T in_warp(T value) {
+    if constexpr (width == warpSize && scale == 1 && offset % warpSize == 0) return __segment_total(value, Op(), width);
+    return __butterfly(__segment(warpSize), value, Op(), width / 2, scale);
+  }
+
+  // Each warp reduces on its own. Then each of the first `lanes` lanes of a group folds a run of the warps' partial
+  // results, `step` slots apart, and those lanes finish with a butterfly.
+  template <class B, int n, class T> static void two_stages(T* x, T* slots) {
+    constexpr int step = max(scale, warpSize), partials = threads / step;
+    constexpr int lanes = min(partials, step / scale), run = partials / lanes;
+    const int me = threadIdx.x - offset;
+    const int first = (me & ~(threads - step)) + (me % warpSize / scale & (lanes - 1)) * run * step;
+    B::meet(1);
+    for (int i = 0; i < n; ++i) slots[me + i * stride] = in_warp<warpSize>(x[i]);
+    B::meet(2);
+    for (int i = 0; i < n; ++i) {
+      T total = slots[first + i * stride];
+      for (int k = 1; k < run; ++k) total = Op()(total, slots[first + k * step + i * stride]);
+      x[i] = in_warp<lanes * scale>(total);
+    }
+  }
+};
+}

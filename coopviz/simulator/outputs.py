@@ -1,0 +1,313 @@
+"""Judges the output by where its values came from, and then by its numbers."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from coopviz.model.kernel import Expect
+from coopviz.model.report import Finding, runs
+from coopviz.simulator.limits import Limit
+from coopviz.simulator.machine import Machine
+from coopviz.simulator.memory import Memory
+from coopviz.simulator.provenance import CONSTANT, FAR, NOTHING, OPAQUE, Graph, Op
+from coopviz.simulator.trace import Node, Tree
+
+_OPERATORS: dict[str, tuple[Op, np.ufunc]] = {
+    "sum": (Op.SUM, np.add),
+    "prod": (Op.PROD, np.multiply),
+    "max": (Op.MAX, np.maximum),
+    "min": (Op.MIN, np.minimum),
+    "and": (Op.AND, np.bitwise_and),
+    "or": (Op.OR, np.bitwise_or),
+    "xor": (Op.XOR, np.bitwise_xor),
+}
+_COUNTED = (Op.SUM, Op.PROD, Op.XOR)  # for which a repeat matters
+_ALTERED, _SIGNED, _WITH_CONSTANT = 1, 2, 4  # what lies below a node: another operator, an element as it is, a constant
+_MAX_PASSES = 256
+
+
+def set_identities(graph: Graph, op: str, dtype: np.dtype) -> None:
+    """Tell the graph which constants leave a reduction of this dtype unchanged."""
+    if dtype.kind in "iu":
+        limits = np.iinfo(dtype)
+        graph.floor, graph.ceiling = max(limits.min + (limits.min < 0), -FAR), min(limits.max, FAR)
+        graph.ones = limits.max if dtype.kind == "u" and dtype.itemsize < 8 else -1
+    elif dtype.kind != "b":
+        graph.roundoff = float(ml_dtypes.finfo(dtype).eps)
+    if op == "absmax":
+        graph.floor = 0
+
+
+class Outputs:
+    """`wrong` lists the entries of the array `output` that do not hold what `expect` says of the array `input`."""
+
+    def __init__(
+        self, machine: Machine, expect: Expect, source: Memory, target: Memory, arrays: tuple[Any, Any]
+    ) -> None:
+        self.input, self.output = source.name, target.name
+        self._graph, self._threads, self._expect = machine.graph, machine.threads, expect
+        self._op, self._function = _OPERATORS[expect.op.removeprefix("abs")]
+        self._groups, self._wanted = expect._groups()
+        self._sizes = np.bincount(self._groups[self._groups >= 0], minlength=self._wanted.max() + 1)
+        self._source = source.number
+        entries = slice(len(self._wanted))
+        self._numbers, tags, self._writers, times = (column[entries] for column in target.contents(arrays[1].dtype))
+        self._roots, self._lines = self._graph.poisoned(tags), np.array(machine.ordering.lines)[times]
+        self._in_place = source is target
+        self._follow()
+        self.findings = self._judge(arrays[0].ravel()[: len(self._groups)])
+
+    def _follow(self) -> None:
+        """Work out for each node the groups and the number of the elements below it, its depth, and its marks."""
+        graph, size = self._graph, self._graph.size
+        self._left, self._right = (np.where(side[:size] < 0, OPAQUE, side[:size]) for side in (graph.left, graph.right))
+        low, high = np.full(size, np.iinfo(np.int32).max, np.int32), np.full(size, -1, np.int32)
+        count, depth, marks = np.zeros(size), np.zeros(size, np.int32), np.zeros(size, np.int8)
+        marks[CONSTANT], marks[OPAQUE] = _WITH_CONSTANT, _ALTERED
+        self._element = np.full(size, -1, np.int32)
+        for start, end, op in graph.batches:
+            rows = slice(start, end)
+            left, right = self._left[rows], self._right[rows]
+            if op == Op.ELEMENT:
+                ours = (right == self._source) & (left < len(self._groups))
+                self._element[rows], marks[rows] = np.where(ours, left, -1), np.where(ours, _SIGNED, _ALTERED)
+                ids = start + np.flatnonzero(ours)
+                low[ids] = high[ids] = self._groups[left[ours]]
+                count[ids], left[:], right[:] = 1, NOTHING, NOTHING
+                continue
+            if op == Op.PACK:  # a 16-bit float that was widened by a shift
+                left[left == CONSTANT] = NOTHING
+            if op >= Op.WON and not self._decides(op):
+                right[:] = NOTHING
+            low[rows], high[rows] = np.minimum(low[left], low[right]), np.maximum(high[left], high[right])
+            count[rows], depth[rows] = count[left] + count[right], np.maximum(depth[left], depth[right]) + 1
+            below = marks[left] | marks[right]
+            if op == Op.ABS and self._expect.op.startswith("abs"):
+                marks[rows] = np.where((count[rows] > 1) & (below & _SIGNED != 0), below | _ALTERED, below & ~_SIGNED)
+            else:
+                faithful = op == self._op or op >= Op.WON or (op == Op.PACK) & (left == NOTHING)
+                marks[rows] = np.where(faithful, below, below | _ALTERED)
+        self._low, self._high, self._count, self._depth, self._marks = low, high, count, depth, marks
+
+    def _decides(self, op: int) -> bool:
+        """Whether the outcome of a comparison makes a value the max or min that is wanted."""
+        return (op, self._op) in ((Op.WON, Op.MAX), (Op.TIED, Op.MAX), (Op.LOST, Op.MIN), (Op.TIED, Op.MIN))
+
+    def _spread(self, weights: np.ndarray, merge: np.ufunc) -> np.ndarray:
+        """Pass weights down from nodes to their children, in place; returns those of the input elements."""
+        for start, end, op in reversed(self._graph.batches):
+            if op != Op.ELEMENT and len(at := np.flatnonzero(weights[start:end]) + start):
+                merge.at(weights, self._left[at], weights[at])
+                merge.at(weights, self._right[at], weights[at])
+        result = np.zeros(len(self._groups), weights.dtype)
+        result[self._element[self._element >= 0]] = weights[self._element >= 0]
+        return result
+
+    def _complete(self, roots: np.ndarray) -> np.ndarray:
+        """Whether each root, which holds one group only, holds all of it. Roots of one group get a bit each."""
+        distinct, inverse = np.unique(roots, return_inverse=True)
+        groups = self._low[distinct]
+        order = np.argsort(groups, kind="stable")
+        turn = np.empty(len(distinct), np.int64)
+        turn[order] = np.arange(len(distinct)) - np.searchsorted(groups[order], groups[order])
+        if turn.max(initial=0) >= 64 * _MAX_PASSES:
+            raise Limit(f"the result is checked for at most {64 * _MAX_PASSES:,} separate totals of one group")
+        bits, complete = np.uint64(1) << (turn % 64).astype(np.uint64), np.zeros(len(distinct), bool)
+        for page in range(turn.max(initial=-1) // 64 + 1):
+            these, weights = turn // 64 == page, np.zeros(self._graph.size, np.uint64)
+            weights[distinct[these]] = bits[these]
+            everywhere = np.full(len(self._sizes) + 1, ~np.uint64(0))
+            np.bitwise_and.at(everywhere, self._groups, self._spread(weights, np.bitwise_or))
+            complete[these] = everywhere[groups[these]] & bits[these] != 0
+        return complete[inverse]
+
+    def _totals(self, elements: np.ndarray, slack: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The right number for each entry, and whether the kernel's agrees with it, up to `slack` roundings."""
+        order = np.argsort(self._groups, kind="stable")[np.count_nonzero(self._groups < 0) :]
+        starts = (np.cumsum(self._sizes) - self._sizes).clip(max=len(order) - 1)
+        bitwise = self._op in (Op.AND, Op.OR, Op.XOR)
+        exact = elements.dtype.kind in "iub" and (bitwise or self._numbers.dtype.kind in "iub")
+        whole = np.uint64 if elements.dtype.kind == "u" else np.int64
+        values = elements[order].astype(whole if exact or bitwise else np.float64)
+        values = np.abs(values) if self._expect.op.startswith("abs") else values
+        totals = self._function.reduceat(values, starts)[self._wanted]
+        if exact or bitwise:
+            return totals.astype(self._numbers.dtype), totals.astype(self._numbers.dtype) == self._numbers
+        scale = np.add.reduceat(np.abs(values), starts)[self._wanted] if self._op == Op.SUM else np.abs(totals)
+        tiny = np.finfo(np.float16).smallest_subnormal if self._graph.roundoff > 1e-4 else np.finfo(np.float32).tiny
+        numbers = self._numbers.astype(np.float64)
+        close = np.abs(numbers - totals) <= slack * (self._graph.roundoff * scale + tiny)
+        return totals, close | ~np.isfinite(totals) | (totals.astype(self._numbers.dtype) == self._numbers)
+
+    def _judge(self, elements: np.ndarray) -> list[Finding]:
+        asked = self._wanted >= 0
+        unwritten = asked & (self._writers < 0) & (not self._in_place)
+        undefined = asked & ~unwritten & (self._roots < 0)
+        judged, roots = asked & ~unwritten & ~undefined, np.maximum(self._roots, 0)
+        marks, sizes = self._marks[roots], self._sizes[self._wanted]
+        altered = marks & (_ALTERED | _SIGNED * self._expect.op.startswith("abs")) != 0
+        roundings = sizes if self._op == Op.PROD else self._depth[roots] if self._op == Op.SUM else 0 * sizes
+        self._expected, agrees = self._totals(elements, roundings + 2)
+        pure = judged & (self._low[roots] == self._wanted) & (self._high[roots] == self._wanted)
+        right = np.zeros_like(pure)
+        right[pure] = self._complete(roots[pure])
+        if self._op in _COUNTED:
+            right &= (self._count[roots] == sizes) | altered
+        miscounted = judged & ~right & ~(altered & agrees)
+        constant = right & ~altered & (marks & _WITH_CONSTANT != 0)
+        differing, unproven = right & ~constant & ~agrees, judged & altered & agrees
+        self.wrong = np.flatnonzero(unwritten | undefined | miscounted | constant | differing)
+        self.numbers_agree = bool(agrees[self.wrong].all())
+        kinds = [(unwritten, self._unwritten), (undefined, self._undefined), (miscounted, self._miscounted)]
+        kinds += [(constant, self._constant), (differing, self._differing), (unproven, self._unproven)]
+        return [finding for where, report in kinds if where.any() for finding in report(np.flatnonzero(where))]
+
+    def _finding(self, code: str, entries: np.ndarray, message: str, line: int = 0, **witness: Any) -> Finding:
+        entry, writer, t = entries[0], self._writers[entries[:1]], self._threads
+        witness = {
+            "output": entry,
+            "outputs": runs(entries),
+            **(t.witness(writer) if writer[0] >= 0 else {}),
+            **witness,
+        }
+        if len(entries) > 1 and code not in ("unwritten", "unsupported"):
+            message += f"; output{'s' * (len(entries) > 2)} {runs(entries[1:], 4)} {'are' if len(entries) > 2 else 'is'} wrong too"
+        severity = "unknown" if code == "unsupported" else "fault"
+        return Finding(code, severity, message, witness, int(line or self._lines[entry]) or None)  # type: ignore[arg-type]
+
+    def _unwritten(self, entries: np.ndarray) -> list[Finding]:
+        return [
+            self._finding("unwritten", entries, f"no thread writes output{'s' * (len(entries) > 1)} {runs(entries)}")
+        ]
+
+    def _undefined(self, entries: np.ndarray) -> list[Finding]:
+        (cause, line), writer = self._graph.causes[-1 - self._roots[entries[0]]], self._writers[entries[:1]]
+        message = f"{self._threads.doing(writer, 'store')} an undefined value in output {entries[0]}"
+        places = (f" (line {self._lines[entries[0]]})", f" (line {line})") if line else ("", "")
+        return [self._finding("undefined", entries, f"{message}{places[0]}: {cause}{places[1]}", line)]
+
+    def _miscounted(self, entries: np.ndarray) -> list[Finding]:
+        entry = int(entries[0])
+        tree, findings = self.tree(entry, most=0), []
+        sets = {"missing": tree.missing, "repeated": tree.repeated, "foreign": tree.foreign}
+        for code, elements in sets.items():
+            if not len(elements):
+                continue
+            listed, times = f"element{'s' * (len(elements) > 1)} {runs(elements)}", tree.counts[elements]
+            often = f"{times.min():,}" + f" to {times.max():,}" * int(times.max() > times.min())
+            message = {
+                "missing": f"output {entry} lacks {listed}",
+                "repeated": f"output {entry} holds {listed}, {'each ' * (len(elements) > 1)}{often} times",
+                "foreign": f"output {entry} holds {listed}, from outside its group",
+            }[code]
+            line = self._line_of_entry(self._roots[entry], code, elements[0]) if code != "missing" else 0
+            witness = {name: listing[:4096] for name, listing in sets.items()}
+            witness |= {"value": float(self._numbers[entry]), "expected": float(self._expected[entry])}  # type: ignore[dict-item]
+            findings.append(self._finding(code, entries, message, line, **_finite(witness)))
+        return findings
+
+    def _line_of_entry(self, root: int, code: str, element: int) -> int:
+        """The line of the first combine below `root` that repeats `element`, or mixes it with another group."""
+        holds = (self._element == element).astype(np.float64)
+        for start, end, op in self._graph.batches:
+            if op != Op.ELEMENT:
+                holds[start:end] = holds[self._left[start:end]] + holds[self._right[start:end]]
+        guilty = holds > 1 if code == "repeated" else (holds > 0) & (self._low != self._high)
+        nodes = np.flatnonzero(guilty & (self._weights(root)[0] > 0))
+        return int(self._graph.line[nodes[0]]) if len(nodes) else 0
+
+    def _constant(self, entries: np.ndarray) -> list[Finding]:
+        reached = self._weights(self._roots[entries[0]])[0] > 0
+        node = np.argmax(
+            reached & ((self._left == CONSTANT) | (self._right == CONSTANT)) & (np.arange(len(reached)) > NOTHING)
+        )
+        message = f"output {entries[0]} takes in a constant that is not the identity of {self._expect.op}"
+        return [self._finding("foreign", entries, message, self._graph.line[node])]
+
+    def _alteration(self, entry: int) -> tuple[str, int]:
+        """The first step below an entry that is no part of the reduction, and its line."""
+        nodes = np.flatnonzero((self._weights(self._roots[entry])[0] > 0) & (self._marks & _ALTERED != 0))
+        nodes = nodes[(nodes > NOTHING) & (self._graph.op[nodes] != Op.ELEMENT)]
+        if not len(nodes):
+            return "", 0
+        op = Op(self._graph.op[nodes[0]])
+        named = Op.SUM <= op <= Op.ABS and op != self._op
+        return f"a step of {op.name.lower()}" if named else "other arithmetic", int(self._graph.line[nodes[0]])
+
+    def _differing(self, entries: np.ndarray) -> list[Finding]:
+        (step, line), value, expected = (
+            self._alteration(entries[0]),
+            self._numbers[entries[0]],
+            self._expected[entries[0]],
+        )
+        message = (
+            f"output {entries[0]} is {float(value):.9g}, but the {self._expect.op} of its elements is {expected:.9g}"
+        )
+        witness = _finite({"value": float(value), "expected": float(expected)})
+        return [
+            self._finding("differs", entries, message + f": they pass through {step}" * bool(step), line, **witness)
+        ]
+
+    def _unproven(self, entries: np.ndarray) -> list[Finding]:
+        step, line = self._alteration(entries[0])
+        message = (
+            f"output {entries[0]} has the right number for this input, but it is made with {step or 'other arithmetic'}"
+        )
+        return [self._finding("unsupported", entries, f"{message}, not by {self._expect.op} alone", line)]
+
+    def _weights(self, root: int) -> tuple[np.ndarray, np.ndarray]:
+        """How often each node, and each input element, lies below `root`."""
+        weights = np.zeros(self._graph.size)
+        weights[max(root, 0)] = 1
+        with np.errstate(over="ignore"):
+            return weights, self._spread(weights, np.add)
+
+    def tree(self, entry: int, most: int = 400) -> Tree:
+        root = int(self._roots[entry])
+        counts = self._weights(root)[1].clip(max=2**62).astype(np.int64)
+        own = (self._groups == self._wanted[entry]) & (self._wanted[entry] >= 0)
+        wrong = own & (counts == 0), own & (counts > 1) & (self._op in _COUNTED), ~own & (counts > 0)
+        nodes = self._nodes(root, most) if most and (self._writers[entry] >= 0 or self._in_place) else ()
+        return Tree(entry, nodes, counts, *map(np.flatnonzero, wrong))
+
+    def _shown(self, node: int) -> int:
+        """Past the nodes that only record a comparison of no account."""
+        while node > NOTHING and self._graph.op[node] >= Op.WON and not self._decides(self._graph.op[node]):
+            node = int(self._left[node])
+        return node
+
+    def _nodes(self, root: int, most: int) -> tuple[Node, ...]:
+        graph, t, order = self._graph, self._threads, [self._shown(root)]
+        positions, nodes = {order[0]: 0}, []
+        for node in order:
+            if node <= NOTHING or graph.op[node] == Op.ELEMENT:
+                element = int(self._element[node]) if node > NOTHING and self._element[node] >= 0 else None
+                name = (
+                    "undefined" if node < 0 else "constant" if node == 0 else "other" if element is None else "element"
+                )
+                nodes.append(Node(name, (), int(element is not None), element))
+                continue
+            below = [self._shown(int(side[node])) for side in (self._left, self._right) if side[node] != NOTHING]
+            new = [child for child in dict.fromkeys(below) if child not in positions]
+            if len(order) + len(new) > most:
+                below, new = [], []
+            positions |= {child: len(order) + k for k, child in enumerate(new)}
+            order += new
+            op, thread = Op(graph.op[node]), graph.thread[node]
+            name = self._op.name if op >= Op.WON else op.name if op <= Op.ABS else "other"
+            place = (int(t.blocks[t.block[thread]]), int(t.rank[thread])) if thread >= 0 else (None, None)
+            size = int(min(self._count[node], 2**62))
+            nodes.append(
+                Node(
+                    name.lower(), tuple(positions[child] for child in below), size, None, *place, int(graph.line[node])
+                )
+            )
+        return tuple(nodes)
+
+
+def _finite(witness: dict[str, Any]) -> dict[str, Any]:
+    """JSON has no infinity and no NaN."""
+    return {key: str(v) if isinstance(v, float) and not np.isfinite(v) else v for key, v in witness.items()}

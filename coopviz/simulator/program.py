@@ -1,0 +1,223 @@
+"""A source file with its libraries: finding the kernel, reading its signature, and compiling it."""
+
+from __future__ import annotations
+
+import functools
+import math
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from importlib import resources
+from typing import Any
+
+import numpy as np
+from tree_sitter import Node
+
+from coopviz.errors import InputError
+from coopviz.model.kernel import Kernel
+from coopviz.simulator import ctype, syntax
+from coopviz.simulator.calls import Match, decayed, parameters_of
+from coopviz.simulator.ctype import BOOL, INT, SCALAR_OF, UINT, Function, Overloads, Pointer, Scalar, Scope
+from coopviz.simulator.limits import Unsupported
+from coopviz.simulator.machine import Code, Machine, is_hip
+from coopviz.simulator.names import innermost, parameter_name
+from coopviz.simulator.statements import Statements
+from coopviz.simulator.syntax import captures, child, children, text, words
+from coopviz.simulator.values import Value, constant, per_thread
+
+NEWEST_TILELANG = "0.1.16"
+_LIBRARIES = ("cuda.cuh", "cub.cuh", "groups.cuh", "tilelang.cuh")
+_KNOWN_TYPES = frozenset([*ctype.SCALARS, *ctype.VECTORS])
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """Of a kernel. For a pointer to vectors or to a struct of like members, `dtype` is that of their scalars."""
+
+    name: str
+    dtype: np.dtype | None  # None for void*, which takes an array of any dtype
+    pointer: bool
+    const: bool
+    default: Any = None
+    raw: bool = False  # a pointer to bytes or to vectors, behind which an array of another dtype may lie
+
+
+@dataclass(frozen=True)
+class Signature:
+    """`name` is the C++ expression for the kernel, with its namespaces and template arguments."""
+
+    name: str
+    parameters: tuple[Parameter, ...]
+    launch_bounds: int | None
+    cluster: int | None  # from __cluster_dims__
+
+
+@functools.cache
+def _library() -> Node:
+    folder = resources.files(__package__) / "library"
+    source = "\n".join((folder / name).read_text(encoding="utf-8") for name in _LIBRARIES)
+    return syntax.repaired(syntax.without_comments(source), _KNOWN_TYPES)
+
+
+def _macros(kernel: Kernel) -> tuple[str, ...]:
+    if is_hip(kernel):
+        flags = "__HIPCC__", "__HIP__", "__HIP_PLATFORM_AMD__", "__HIP_DEVICE_COMPILE__", "USE_ROCM"
+        return *(f"{flag} 1" for flag in flags), f"__AMDGCN_WAVEFRONT_SIZE {kernel.block.warp_size}"
+    return "__CUDACC__ 1", f"__CUDA_ARCH__ {_capability(kernel)}0", "CUDART_VERSION 13000", "CUDA_VERSION 13000"
+
+
+def _capability(kernel: Kernel) -> int:
+    return int(kernel.arch[3:].rstrip("af")) if kernel.arch.startswith("sm_") else 0
+
+
+def _kernels(scope: Scope) -> Iterator[tuple[str, Function]]:
+    for name, named in scope.names.items():
+        if isinstance(named, Scope) and named.prefix == f"{scope.prefix}{name}::":
+            yield from _kernels(named)
+        for function in named.functions if isinstance(named, Overloads) else ():
+            if "__global__" in words(function.node) and function.node.child_by_field_name("body"):
+                yield scope.prefix + name, function
+
+
+class Program(Statements):
+    def __init__(self, machine: Machine, args: Mapping[str, Any]) -> None:
+        super().__init__(machine)
+        kernel = machine.kernel
+        self.root = syntax.parse(kernel.source, _macros(kernel), _KNOWN_TYPES)
+        library = Scope(names=self._built_in())
+        library.library, library.names["::"] = True, library
+        self.declare(_library(), library)
+        self.scope = Scope(library)
+        self.scope.library, self.scope.usings, self.scope.names["::"] = False, [library], self.scope
+        self.declare(self.root, self.scope)
+        self.kernel, self.signature = self._entry(args)
+
+    def _built_in(self) -> dict[str, Any]:
+        kernel, t = self.machine.kernel, self.machine.threads
+        version = [int(part) for part in re.findall(r"\d+", kernel.tilelang or NEWEST_TILELANG)[:3]]
+
+        def triple(values: Any) -> Scope:
+            return Scope(names=dict(zip("xyz", values, strict=True)))
+
+        def indices(ranks: np.ndarray, dims: tuple[int, ...]) -> Scope:
+            strides = [math.prod(dims[:axis]) for axis in range(3)]
+            return triple(per_thread((ranks // s % d).astype(np.uint32)) for s, d in zip(strides, dims, strict=True))
+
+        return {
+            "threadIdx": indices(t.rank, kernel.block.dims),
+            "blockIdx": indices(t.blocks[t.block], kernel.grid),
+            "blockDim": triple(constant(UINT, extent) for extent in kernel.block.dims),
+            "gridDim": triple(constant(UINT, extent) for extent in kernel.grid),
+            "warpSize": constant(INT, t.warp_size),
+            "__rank": per_thread(t.rank.astype(np.uint32)),
+            "__block_size": constant(UINT, t.block_size),
+            "__cluster_size": constant(UINT, t.cluster),
+            "__hip": constant(BOOL, self.machine.hip),
+            "__has_redux": constant(BOOL, _capability(kernel) >= 80 and not self.machine.hip),
+            "__two_stage": constant(BOOL, version >= [0, 1, 16]),
+        }
+
+    def _find(self, wanted: str) -> tuple[str, Function]:
+        kernels = list(_kernels(self.scope))
+        if not kernels:
+            source = self.machine.kernel.source
+            if "__global__" in text(self.root) and (errors := captures("(ERROR) @e (MISSING) @e", self.root)):
+                row = min(node.start_point[0] for node in errors["e"])
+                raise InputError("this does not read as CUDA", source, sum(map(len, source.splitlines(True)[:row])))
+            raise InputError("the source defines no __global__ function, so there is no kernel to simulate")
+        found = {name: f for name, f in reversed(kernels) if not wanted or f"::{name}".endswith(f"::{wanted}")}
+        if len(found) != 1:
+            problem = f"no kernel is called {wanted!r}" if not found else "the source has several kernels"
+            raise InputError(f"{problem}: give one of {', '.join(dict(kernels))} as the name (name=, or --name)")
+        return found.popitem()
+
+    def _entry(self, args: Mapping[str, Any]) -> tuple[Match, Signature]:
+        wanted = self.machine.kernel.name or ""
+        if not isinstance(wanted, str) or not re.fullmatch(r"[\w:]*(?:<[\w\s:,<>*-]*>)?", wanted.strip()):
+            raise InputError(
+                f'name must be a kernel\'s name, such as "reduce" or "reduce<float, 256>", not {wanted!r:.80}'
+            )
+        name, function = self._find(wanted.strip().partition("<")[0])
+        self.line = syntax.line_of(function.node)
+        if function.declarator.has_error:
+            raise Unsupported(str(syntax.refusal(function.declarator)), self.line)
+        with self.having(scope=self._instance_of(name, function, wanted, args)):
+            nodes = parameters_of(function)
+            declared = [self.declared(node, node.child_by_field_name("declarator")) for node in nodes]
+            parameters = tuple(self._parameter(k, *pair) for k, pair in enumerate(zip(nodes, declared, strict=True)))
+            if arguments := self.scope.names.get("(arguments)"):
+                name += f"<{', '.join(map(_spelling, function.template or [], arguments))}>"
+            bounds = [self.integer(node.named_children[0]) for node in children(function.node, "launch_bounds")]
+            signature = Signature(name, parameters, next(iter(bounds), None), self._cluster(function.node))
+            return Match(function, self.scope, declared, ()), signature
+
+    def _instance_of(self, name: str, function: Function, wanted: str, args: Mapping[str, Any]) -> Scope:
+        """Template arguments come from the name, from the one use in the source, or from the arrays and the defaults."""
+        uses = captures("(template_function) @use", self.root).get("use", []) if function.template else []
+        lists = {text(use): child(use, "arguments") for use in uses if text(child(use, "name")) == name.split(":")[-1]}
+        if "<" in wanted:
+            spelt = syntax.parse_plain(f"auto entry = {wanted};".encode())
+            lists = {
+                "": min(captures("(template_argument_list) @l", spelt).get("l", [spelt]), key=lambda n: n.start_byte)
+            }
+        types = []
+        for node in parameters_of(function):
+            array = args.get(text(innermost(node.child_by_field_name("declarator"))[0]))
+            scalar = SCALAR_OF.get(getattr(array, "dtype", None))  # type: ignore[arg-type]
+            types.append(scalar and (Pointer(scalar) if np.ndim(array) else scalar))
+        try:
+            explicit = self.template_arguments(*lists.values()) if len(lists) == 1 else ()
+            scope = self.specialise(function, explicit, types)
+        except Unsupported:
+            scope = None
+        if scope is None:
+            names = ", ".join(map(parameter_name, function.template or []))
+            raise InputError(f'{name} needs its template arguments in the name (name=, or --name): "{name}<{names}>"')
+        return scope
+
+    def _parameter(self, position: int, node: Node, declared: Any) -> Parameter:
+        kind, name = decayed(declared.type), declared.name or f"parameter {position + 1}"
+        if isinstance(kind, Scalar):
+            default = declared.initialiser and self.at_once(
+                lambda: self.scalar(self.expression(declared.initialiser), kind)
+            )
+            return Parameter(name, kind.dtype, False, True, default and default.constant)
+        scalars = {leaf for _, leaf in ctype.leaves(_element(kind.to))} if isinstance(kind, Pointer) else set()
+        if not scalars or any(isinstance(leaf, Pointer) for leaf in scalars):
+            raise Unsupported(f"a kernel parameter of type {ctype.describe(kind)}", self.line)
+        dtype = None if len(scalars) > 1 or scalars == {ctype.VOID} else scalars.pop().dtype
+        raw = isinstance(kind, Pointer) and (isinstance(kind.to, ctype.Struct) or kind.to.size == 1)
+        return Parameter(name, dtype, True, "const" in words(node), 0 if declared.initialiser else None, raw)
+
+    def _cluster(self, node: Node) -> int | None:
+        for attribute in children(node, "attribute_specifier"):
+            for call in captures("(call_expression) @call", attribute).get("call", []):
+                if text(child(call, "function")) == "cluster_dims":
+                    x, *others = self.template_arguments(child(call, "arguments")) or (1,)
+                    if x not in range(1, 17) or set(others) - {1}:
+                        raise Unsupported("a cluster of this shape", self.line)
+                    return x
+        return None
+
+    def compile(self, arguments: list[Any]) -> Code:
+        """`arguments` has a number or an address for each parameter."""
+        kinds: list[Any] = [decayed(parameter.type) for parameter in self.kernel.parameters]
+        values: list[Value] = list(map(constant, kinds, arguments))
+        self.enter(self.kernel, values)
+        self.line = self.kernel.function.node.end_point[0] + 1
+        self.emit(self.machine.barriers.run_to_end)
+        return self.link(self.draft)
+
+
+def _element(kind: ctype.Type) -> ctype.Type:
+    return _element(kind.of) if isinstance(kind, ctype.Array) else kind
+
+
+_C_NAMES = {"half": "__half", "bfloat16": "__nv_bfloat16", "long": "long long", "ulong": "unsigned long long"}
+_C_NAMES |= {"uint": "unsigned", "ushort": "unsigned short", "uchar": "unsigned char", "char": "signed char"}
+
+
+def _spelling(parameter: Node, argument: Any) -> str:
+    if text(parameter.child_by_field_name("type")) == "bool":
+        return "true" if argument else "false"
+    return _C_NAMES.get(ctype.describe(argument), ctype.describe(argument))

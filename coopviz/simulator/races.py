@@ -1,0 +1,136 @@
+"""Who touched each cell of a shared or global array, and whether two touches are in no order."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from coopviz.simulator.machine import Machine
+
+# Each kind of access, its verb, and the kinds that it races with. A poll is a compare-and-swap or a volatile read of a
+# flag: both are commonly mixed with plain reads.
+_KINDS = {
+    "read": ("reads", ("write", "atomic")),
+    "write": ("writes", ("write", "read", "atomic", "poll")),
+    "atomic": ("atomically updates", ("write", "read")),
+    "poll": ("polls", ("write",)),
+}
+
+
+class Touches:
+    """The accesses of one kind: the last for each cell, and a log of other threads' earlier ones."""
+
+    def __init__(self, cells: int) -> None:
+        self.thread, self.time = np.zeros((2, cells), np.int32)
+        self.crowded = np.zeros(cells, bool)
+        self.log: list[np.ndarray] = []  # rows: cell, thread, time
+
+    def add(self, cells: np.ndarray, threads: np.ndarray, now: int) -> int:
+        """Returns how many accesses went into the log."""
+        before, times = self.thread[cells], self.time[cells]
+        self.thread[cells], self.time[cells] = threads, now
+        last = self.thread[cells] == threads
+        displaced = last & (times > 0) & (before != threads)
+        if last.all() and not displaced.any():
+            return 0
+        logged = displaced | ~last
+        entries = [cells, np.where(last, before, threads), np.where(last, times, now)]
+        self.log.append(np.array([column[logged] for column in entries], np.int32))
+        self.crowded[cells[logged]] = True
+        return self.log[-1].shape[1]
+
+    def logged(self) -> np.ndarray:
+        self.log = [np.concatenate(self.log, axis=1) if self.log else np.zeros((3, 0), np.int32)]
+        return self.log[0]
+
+    def of(self, cells: np.ndarray, everyone: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The earlier accesses to `cells`: a position in `cells`, the thread and the time of each."""
+        at = np.flatnonzero(self.time[cells])
+        threads, times = self.thread[cells[at]], self.time[cells[at]]
+        if everyone and self.crowded[cells].any():
+            log, order = self.logged(), np.argsort(cells)
+            where = order[np.searchsorted(cells, log[0], sorter=order).clip(max=len(cells) - 1)]
+            hit = cells[where] == log[0]
+            return np.r_[at, where[hit]], np.r_[threads, log[1, hit]], np.r_[times, log[2, hit]]
+        return at, threads, times
+
+    def forget(self, cells: np.ndarray) -> None:
+        self.time[cells] = 0
+        if self.crowded[cells].any():
+            self.crowded[cells] = False
+            log = self.logged()
+            self.log = [log[:, self.crowded[log[0]]]]
+
+    def halve(self, copies: int) -> None:
+        """Each cell becomes two, as in `Memory`."""
+        self.thread, self.time, self.crowded = (
+            column.reshape(-1, copies).repeat(2, axis=0).ravel() for column in (self.thread, self.time, self.crowded)
+        )
+        low, high = self.logged(), self.logged().copy()
+        low[0] += low[0] // copies * copies
+        high[0] = low[0] + copies
+        self.log = [low, high]
+
+
+class Races:
+    def __init__(self, machine: Machine, name: Callable[[int], str]) -> None:
+        self.machine = machine
+        self.name = name  # of a cell
+        self.touches: dict[str, Touches] = {}
+
+    def touch(self, kind: str, cells: np.ndarray, threads: np.ndarray, size: int, same: np.ndarray | None) -> None:
+        """Check an access to `cells` out of `size`, and remember it. `same` is where a write changes nothing."""
+        machine = self.machine
+        for other in _KINDS[kind][1]:
+            if other not in self.touches:
+                continue
+            at, earlier, times = self.touches[other].of(cells, everyone=kind == "write" or other != "write")
+            racing = ~machine.ordering.ordered(earlier, times, threads[at])
+            if racing.any() and same is not None and other in ("read", "write"):
+                if other == "write":
+                    self.note_same(cells[at], threads[at], racing & same[at])
+                racing &= ~same[at]
+            if racing.any() and kind == "read" and other == "write":
+                self._excuse(cells[at], threads[at], racing)
+            if racing.any():
+                self.report(kind, other, cells[at][racing], threads[at][racing], earlier[racing], times[racing][0])
+        if same is not None:
+            for touches in self.touches.values():
+                touches.forget(cells[~same])
+        if kind not in self.touches:
+            machine.reserve(9 * size)
+            self.touches[kind] = Touches(size)
+        machine.reserve(4 * self.touches[kind].add(cells, threads, machine.ordering.now))
+
+    def _excuse(self, cells: np.ndarray, readers: np.ndarray, racing: np.ndarray) -> None:
+        """A read is safe if it follows any of the writes that all stored one value."""
+        log = self.touches["write"].logged()
+        for cell in np.unique(cells[racing]):
+            these = np.flatnonzero(racing & (cells == cell))
+            _, writers, times = log[:, log[0] == cell][:, -1024:]
+            for part in np.array_split(these, len(these) // 1024 + 1):
+                racing[part] = ~self.machine.ordering.ordered(writers, times, readers[part, None]).any(axis=1)
+            if racing[these].any():
+                return
+
+    def note_same(self, cells: np.ndarray, threads: np.ndarray, where: np.ndarray) -> None:
+        if where.any() and not self.machine.recorder.seen("same-value-store"):
+            cell = cells[where][0]
+            message = f"several threads store the same value in {self.name(cell)}, which is harmless"
+            self.machine.recorder.find("same-value-store", "note", message, threads[cells == cell])
+
+    def report(
+        self, kind: str, other: str, cells: np.ndarray, later: np.ndarray, earlier: np.ndarray, time: int
+    ) -> None:
+        t, recorder = self.machine.threads, self.machine.recorder
+        line, cell = self.machine.ordering.lines[time], self.name(cells[0])
+        message = (
+            f"{t.name(later[:1])} {_KINDS[kind][0]} {cell} (line {recorder.line}) and {t.name(earlier[:1])} "
+            f"{_KINDS[other][0]} it (line {line}), and nothing orders the two"
+        )
+        pair = {"thread": t.rank[later[0]], "other_thread": t.rank[earlier[0]]}
+        pair |= {"other_block": t.blocks[t.block[earlier[0]]], "other_line": line, "cell": cell}
+        recorder.find("race", "fault", message, np.r_[later, earlier], frozenset((line, recorder.line)), **pair)

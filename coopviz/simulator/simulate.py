@@ -1,0 +1,241 @@
+"""Simulating a launch, and what else other rooms ask of the simulator."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from coopviz.errors import InputError
+from coopviz.model.kernel import Kernel
+from coopviz.model.report import Finding, Report, plural, runs
+from coopviz.simulator import arguments as marshal
+from coopviz.simulator.arguments import Arguments
+from coopviz.simulator.limits import MAX_ELEMENTS, MAX_THREADS, Limit, Unsupported
+from coopviz.simulator.machine import Machine
+from coopviz.simulator.memory import Memory
+from coopviz.simulator.outputs import Outputs, set_identities
+from coopviz.simulator.program import NEWEST_TILELANG, Program, Signature
+from coopviz.simulator.trace import IDLE, SharedArray, Trace
+
+
+def simulate(kernel: Kernel, args: Mapping[str, Any] | None = None) -> Trace:
+    """Run `kernel` on the CPU, and check its hazards and, if it has an `expect`, its result.
+
+    `args` maps parameter names to arrays and scalars, and is never changed. An input left out is made from `expect`,
+    and an output left out starts undefined. A launch that is too large is `unknown`, unless its first and last blocks
+    show a fault.
+    """
+    kernel, args = _fitted(kernel, args)
+    return _simulate(kernel, args, edges=False)
+
+
+def simulate_edges(kernel: Kernel, args: Mapping[str, Any] | None = None) -> Trace:
+    """Check only the first and last blocks (clusters), for hazards. `arrays` is empty, and `_inputs` is complete."""
+    kernel, args = _fitted(kernel, args)
+    trace = _simulate(kernel, args, edges=True)
+    inputs = {name: v if v is None or hasattr(v, "ndim") else np.asarray(v) for name, v in trace._inputs.items()}
+    return replace(trace, _inputs=inputs)
+
+
+def too_large(kernel: Kernel, args: Mapping[str, Any] | None = None) -> bool:
+    """Whether the grid or an array is past what `simulate` runs whole."""
+    kernel, args = _fitted(kernel, args)
+    sizes = [getattr(array, "size", 0) for array in args.values()]
+    sizes += map(math.prod, (kernel.expect.shape, kernel.expect.output_shape) if kernel.expect else ())
+    threads = math.prod(kernel.grid) * kernel.block.warps * kernel.block.warp_size
+    return threads > MAX_THREADS or any(isinstance(size, int) and size > MAX_ELEMENTS for size in sizes)
+
+
+def signature(kernel: Kernel, args: Mapping[str, Any] | None = None) -> Signature:
+    """The kernel's name and parameters. The dtypes of `args` may settle its template arguments."""
+    findings: list[Finding] = []
+    with _giving_up(findings, None):
+        return Program(Machine(kernel, np.zeros(1, np.int64)), args or {}).signature
+    raise InputError(f"cannot read the kernel's parameters: {findings[0].message}")
+
+
+def launch_bounds(source: str, name: str | None = None) -> int | None:
+    """The block size that the kernel's `__launch_bounds__` gives, if it has one."""
+    kernel = Kernel(source, 1, name=name)
+    return signature(kernel).launch_bounds if "__launch_bounds__" in kernel.source else None
+
+
+def _fitted(kernel: Any, args: Any) -> tuple[Kernel, Mapping[str, Any]]:
+    if not isinstance(kernel, Kernel):
+        raise InputError(f"expected a cv.Kernel, such as cv.Kernel(source, block=128), not {type(kernel).__name__}")
+    if not isinstance(args, Mapping | None):
+        raise InputError(f"args maps parameter names to arrays and scalars, and cannot be a {type(args).__name__}")
+    return kernel._fitted(args or {}), args or {}
+
+
+@contextmanager
+def _giving_up(findings: list[Finding], machine: Machine | None) -> Iterator[None]:
+    """Turn a construct outside the subset, or a limit, into a finding."""
+    try:
+        with np.errstate(all="ignore"):
+            yield
+    except (Unsupported, Limit, RecursionError) as reason:
+        line = getattr(reason, "line", None) or (machine and machine.recorder.line) or None
+        if isinstance(reason, Unsupported):
+            message = f"{reason} is outside what the simulator supports"
+            findings.append(Finding("unsupported", "unknown", message, {"construct": str(reason).rstrip(",")}, line))
+        else:
+            message = str(reason) if isinstance(reason, Limit) else "the source is nested too deeply to simulate"
+            findings.append(Finding("limit", "unknown", message, {}, line))
+
+
+def _simulate(kernel: Kernel, args: Mapping[str, Any], edges: bool) -> Trace:
+    run = _Run(kernel, args, edges)
+    block = next((f.witness.get("block", 0) for f in run.findings if f.severity == "fault"), 0)
+    if block:
+        run = _Run(kernel, args, edges, recorded=block)
+    if run.machine.data_dependent and run.outputs and len(run.outputs.wrong) and run.outputs.numbers_agree:
+        _confirm_missing(run, args)
+    return run.trace()
+
+
+def _confirm_missing(run: _Run, args: Mapping[str, Any]) -> None:
+    """A branch on the data may drop an element that cannot matter. It is a fault if it is dropped when it does matter."""
+    missing = next((finding for finding in run.findings if finding.code == "missing"), None)
+    if missing is None or run.outputs is None or run.kernel.expect is None:
+        return
+    array = np.array(run.arguments.values[run.outputs.input])
+    outside = array.min() - 1 if run.kernel.expect.op == "min" else np.abs(array).max() + 1
+    array.flat[missing.witness["missing"][0]] = outside
+    again = _Run(run.kernel, {**args, run.outputs.input: array}, edges=False).outputs
+    if again is None or again.numbers_agree:
+        message = f"{missing.message}, but only by a branch on the data, and no input was found on which that matters"
+        run.findings[run.findings.index(missing)] = replace(
+            missing, code="unsupported", severity="unknown", message=message
+        )
+
+
+class _Run:
+    """One pass over a launch, with the steps of one block recorded."""
+
+    def __init__(self, kernel: Kernel, args: Mapping[str, Any], edges: bool, recorded: int = 0) -> None:
+        self.kernel, self.edges, self.recorded = kernel, edges, recorded
+        self.whole = not edges and not too_large(kernel, args)
+        self.name = kernel.name or "kernel"
+        self.arguments = Arguments()
+        self.memories: dict[str, Memory | None] = {}
+        self.outputs: Outputs | None = None
+        self.machine = self._machine(kernel.cluster)
+        stopped: list[Finding] = []
+        with _giving_up(stopped, None):
+            program = Program(self.machine, args)
+            if program.signature.cluster not in (None, kernel.cluster):
+                self.machine = self._machine(program.signature.cluster or 1)
+                program = Program(self.machine, args)
+            with _giving_up(stopped, self.machine):
+                self._launch(program, args)
+        hazards = [finding for finding, _ in self.machine.recorder.findings.values()]
+        self.findings = [*map(self._softened, hazards), *(self.outputs.findings if self.outputs else []), *stopped]
+        self.findings += self._notes(stopped)
+
+    def _machine(self, cluster: int) -> Machine:
+        count = math.prod(self.kernel.grid)
+        if self.kernel.grid[0] % cluster:
+            raise InputError(
+                f"a grid of {self.kernel.grid[0]} blocks in x is no multiple of the kernel's cluster, {cluster}"
+            )
+        blocks = np.arange(count) if self.whole else np.union1d(np.arange(cluster), np.arange(count - cluster, count))
+        return Machine(self.kernel, blocks, cluster=cluster, recorded=int(np.searchsorted(blocks, self.recorded)))
+
+    def _launch(self, program: Program, args: Mapping[str, Any]) -> None:
+        machine, expect, parameters = self.machine, self.kernel.expect, program.signature.parameters
+        self.name = program.signature.name
+        self.arguments = arguments = marshal.complete(program.signature, expect, args)
+        self.memories = {p.name: marshal.load(machine, p, arguments, self.whole) for p in parameters if p.pointer}
+        addresses = {name: memory.address if memory else 0 for name, memory in self.memories.items()}
+        if expect and arguments.input:
+            set_identities(machine.graph, expect.op, arguments.values[arguments.input].dtype)
+        code = program.compile([(arguments.values | addresses)[p.name] for p in parameters])
+        machine.recorder.restart()
+        if not machine.run(code, np.flatnonzero(machine.threads.state == IDLE)):
+            return
+        machine.accesses.check_exits()
+        source, target = (self.memories.get(name or "") for name in (arguments.input, arguments.output))
+        if expect and source and target and self.whole:
+            arrays = marshal.on_host(arguments.values[source.name]), arguments.values[target.name]
+            self.outputs = Outputs(machine, expect, source, target, arrays)
+        else:
+            for memory in filter(None, self.memories.values()):
+                memory.check_defined()
+
+    def _softened(self, finding: Finding) -> Finding:
+        """Where made-up numbers chose an address, a hazard may be theirs and not the kernel's."""
+        made_up = any(name not in self.arguments.values for name in self.memories)
+        if made_up and "an address" in self.machine.data_dependent and finding.code in ("race", "out-of-bounds"):
+            message = f"with made-up contents for the arrays, {finding.message}; pass the real ones to be sure"
+            return replace(finding, code="unsupported", severity="unknown", message=message)
+        return finding
+
+    def _notes(self, stopped: list[Finding]) -> Iterator[Finding]:
+        kernel, t = self.kernel, self.machine.threads
+        codes = {finding.code for finding in self.findings}
+        for line, readers in list(self.machine.warps.undefined_reads.items())[:1]:
+            if not codes & {"undefined", "mask", "barrier"} and not stopped:
+                message = (
+                    f"{t.doing(readers, 'shuffle')} from lanes that take no part, but what they get reaches no output"
+                )
+                yield Finding("harmless-read", "note", message, t.witness(readers), line)
+        if not self.whole:
+            message = f"only block{'s' * (len(t.blocks) > 1)} {runs(t.blocks)} of {math.prod(kernel.grid):,} were simulated, for hazards only"
+            if self.edges:
+                yield Finding("unchecked", "note", message)
+            else:
+                yield Finding(
+                    "limit", "unknown", f"past {MAX_THREADS:,} threads or {MAX_ELEMENTS:,} elements, {message}"
+                )
+        elif self.outputs is None and not stopped:
+            why = "there is no expect" if kernel.expect is None else "the kernel never ends"
+            yield Finding("unchecked", "note", f"the result was not checked, since {why}")
+        if unsized := [name for name in self.memories if name not in self.arguments.values]:
+            message = f"global bounds were not checked for {', '.join(unsized)}, whose length is not known"
+            yield Finding("unchecked", "note", message, {"arrays": unsized})
+        if kernel.tilelang is None and any(call.name == "tl::AllReduce" for call in self.machine.recorder.calls):
+            yield Finding("assumed", "note", f"tl::AllReduce is taken to be that of TileLang {NEWEST_TILELANG}")
+        if self.machine.hip:
+            yield Finding(
+                "assumed", "note", "HIP's rules are simulated as documented, and were not run on AMD hardware"
+            )
+
+    def _arrays(self) -> dict[str, np.ndarray]:
+        arrays: dict[str, np.ndarray] = {}
+        for name, given in self.arguments.values.items():
+            if self.whole and (memory := self.memories.get(name)):
+                arrays[name] = memory.numbers(given.dtype).reshape(given.shape)
+        if self.kernel.expect and (name := self.arguments.output or "") in arrays:
+            none = self.kernel.expect._groups()[1] < 0
+            if none.any():
+                mask = np.pad(none, (0, arrays[name].size - none.size), constant_values=True)
+                arrays[name] = np.ma.masked_array(arrays[name], mask.reshape(arrays[name].shape))
+        return arrays
+
+    def trace(self) -> Trace:
+        recorder, kernel = self.machine.recorder, self.kernel
+        subject = f"{self.name} on {plural(math.prod(kernel.grid), 'block')} of {kernel.block} threads"
+        report = Report(subject + (f", {kernel.expect}" if kernel.expect else ""), tuple(self.findings))
+        known = {id(finding): step for finding, step in recorder.findings.values()}
+        last_on_line = {step.line: k for k, step in enumerate(recorder.steps)}
+        steps = [known.get(id(finding), last_on_line.get(finding.line or 0)) for finding in report.findings]
+        shared = [(m.name, m.size, m.grain or m.element) for m in self.machine.accesses.shared]
+        return Trace(
+            report,
+            kernel,
+            self._arrays(),
+            _inputs=self.arguments.values,
+            _block=self.recorded,
+            _steps=tuple(recorder.steps),
+            _skipped_steps=recorder.skipped,
+            _finding_steps=tuple(steps),
+            _shared=tuple(SharedArray(name, -(-size // grain), grain) for name, size, grain in shared),
+            _calls=tuple(recorder.calls),
+            _outputs=self.outputs,
+        )

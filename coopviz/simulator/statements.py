@@ -1,0 +1,284 @@
+"""Statements and variables. One that is outside the subset compiles to a stop, so all before it is still checked."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from tree_sitter import Node
+
+from coopviz.simulator import ctype
+from coopviz.simulator.ctype import BOOL, INT, Array, Pointer, Scalar, Scope, Struct
+from coopviz.simulator.emitter import NO_VALUE, Label, Operand
+from coopviz.simulator.expressions import Expressions
+from coopviz.simulator.limits import Unsupported
+from coopviz.simulator.machine import Action, Machine
+from coopviz.simulator.names import Declared, innermost
+from coopviz.simulator.syntax import child, children, line_of, refusal, text, words
+from coopviz.simulator.values import Place, Value, constant
+
+_DECLARING = (
+    *("alias_declaration", "type_definition", "using_declaration", "namespace_alias_definition"),
+    *("struct_specifier", "class_specifier", "union_specifier", "enum_specifier"),
+)
+
+
+def stop(reason: Unsupported) -> Action:
+    def action(threads: np.ndarray) -> None:
+        raise reason
+
+    return action
+
+
+class Statements(Expressions):
+    def __init__(self, machine: Machine) -> None:
+        super().__init__(machine)
+        self.statics: dict[tuple[Any, ...], Operand] = {}
+
+    def statement(self, node: Node) -> bool:
+        start = len(self.draft)
+        self._go_to(node)
+        try:
+            if node.type in _DECLARING:
+                self.declare(node, self.scope)
+                return False
+            method = getattr(self, f"_do_{node.type.removesuffix('_statement')}", None)
+            bodies = [c for c in node.children if c.type.endswith(("_statement", "_clause", "declaration", "ERROR"))]
+            broken = [
+                c for c in node.children if c.has_error and (c not in bodies or node.type != "compound_statement")
+            ]
+            if method is None or any(not c.type.endswith(("_statement", "else_clause")) for c in broken):
+                raise refusal(node)
+            return bool(method(node))
+        except Unsupported as reason:
+            del self.draft[start:]
+            self._go_to(node)
+            self.emit(stop(reason))
+            return False
+
+    def _go_to(self, node: Node) -> None:
+        if not self.scope.library:
+            self.line = line_of(node)
+
+    @contextmanager
+    def _nested(self, **changes: Any) -> Iterator[None]:
+        """Code that only some threads may run, in a scope of its own."""
+        frame, changes = self.frame, {"conditional": True, **changes}
+        before = {name: getattr(frame, name) for name in changes}
+        vars(frame).update(changes)
+        try:
+            with self.having(scope=Scope(self.scope)):
+                yield
+        finally:
+            vars(frame).update(before)
+
+    def _do_compound(self, node: Node) -> bool:
+        with self.having(scope=Scope(self.scope)):
+            return any(self.statement(statement) for statement in node.named_children)
+
+    def _do_expression(self, node: Node) -> None:
+        for expression in node.named_children:
+            self.expression(expression)
+
+    def _do_attributed(self, node: Node) -> bool:
+        return self.statement(node.named_children[-1])
+
+    def _do_static_assert_declaration(self, node: Node) -> None:
+        try:
+            holds = self.aside(lambda: self.truth(child(node, "condition")))[0].constant
+        except Unsupported:  # it has no effect on what the kernel does
+            return
+        if holds is not None and not holds:
+            raise Unsupported("a static_assert that fails")
+
+    def _subject(self, clause: Node) -> Any:
+        """What stands in the brackets of an if, a while or a switch."""
+        for first in children(clause, "init_statement"):
+            self.statement(first.named_children[0])
+        return self.expression(clause.child_by_field_name("value") or clause)
+
+    def _do_if(self, node: Node) -> bool:
+        with self.having(scope=Scope(self.scope)):
+            condition = self.scalar(self._subject(child(node, "condition")), BOOL)
+            then, others = child(node, "consequence"), children(node.child_by_field_name("alternative"))
+            if condition.constant is not None:
+                return any(map(self.statement, [then] if condition.constant else others))
+            otherwise, end = Label(), Label()
+            self.unless(condition, otherwise)
+            with self._nested():
+                leaves = self.statement(then)
+                if others and not leaves:
+                    self.jump(end)
+                self.mark(otherwise)
+                leaves = any(map(self.statement, others)) and leaves
+            self.mark(end)
+            return leaves
+
+    def _loop(self, node: Node, test_first: bool) -> None:
+        top, again, end = Label(), Label(), Label()
+        condition, update = node.child_by_field_name("condition"), node.child_by_field_name("update")
+
+        def test() -> None:
+            if condition is not None:
+                self._go_to(condition)
+                subject = (
+                    self._subject(condition) if condition.type == "condition_clause" else self.expression(condition)
+                )
+                self.unless(self.scalar(subject, BOOL), end)
+
+        self.mark(top)
+        if test_first:
+            test()
+        with self._nested(breaks=end, continues=again):
+            self.statement(child(node, "body"))
+        self.mark(again)
+        self._go_to(node)
+        if update is not None:
+            self.expression(update)
+        if not test_first:
+            test()
+        self.jump(top)
+        self.mark(end)
+
+    def _do_for(self, node: Node) -> None:
+        with self.having(scope=Scope(self.scope)):
+            if (first := node.child_by_field_name("initializer")) is not None:
+                (self.statement if first.type == "declaration" else self.expression)(first)
+            self._loop(node, test_first=node.type != "do_statement")
+
+    _do_while = _do_do = _do_for
+
+    def _do_for_range_loop(self, node: Node) -> None:
+        items, end = self.expression(child(node, "right")), Label()
+        if isinstance(items, Place) and isinstance(items.type, Array):
+            items = [part for part, _ in self._parts(self.pinned(items))]
+        if not isinstance(items, list):
+            raise refusal(node)
+        for item in items:
+            with self._nested(breaks=end, continues=(again := Label())):
+                declared = self.declared(node, child(node, "declarator"))
+                self.scope.names[declared.name] = self.named(declared, item, fixed=False)
+                self.statement(child(node, "body"))
+            self.mark(again)
+        self.mark(end)
+
+    def _do_switch(self, node: Node) -> None:
+        subject, end = self.frozen(self.read(self._subject(child(node, "condition")))), Label()
+        cases = [(case, case.child_by_field_name("value"), Label()) for case in child(node, "body").named_children]
+        for case, value, label in cases:
+            if case.type != "case_statement":
+                raise refusal(case)
+            if value is not None:
+                self.unless(self.binary("!=", subject, self.value(value)), label)
+        self.jump(next((label for _, value, label in cases if value is None), end))
+        with self._nested(breaks=end):
+            for case, value, label in cases:
+                self.mark(label)
+                for statement in case.named_children[value is not None :]:
+                    self.statement(statement)
+        self.mark(end)
+
+    def _do_break(self, node: Node) -> bool:
+        label = self.frame.breaks if node.type == "break_statement" else self.frame.continues
+        if label is None:
+            raise refusal(node)
+        self.jump(label)
+        return True
+
+    _do_continue = _do_break
+
+    def _do_return(self, node: Node) -> bool:
+        for operand in node.named_children:
+            self.give_back(self.expression(operand))
+        if self.frame.conditional and self.frame.kernel:
+            self.emit(self.machine.exit)
+        elif self.frame.conditional:
+            if not node.named_children:
+                self.emit(self.machine.barriers.excuse)
+            self.jump(self.frame.end)
+        return True
+
+    def _do_declaration(self, node: Node) -> None:
+        qualifiers, base = words(node), self.type_of(child(node, "type"))
+        for declarator in node.children_by_field_name("declarator"):
+            name, function = innermost(declarator)
+            if function is not None:
+                raise refusal(node)
+            declared = self.declared(node, declarator, base)
+            if name is None:
+                self._unpack(declarator, declared)
+            elif qualifiers & {"__shared__", "static", "constexpr"}:
+                key = declarator.id, *self.frame.key
+                if key not in self.statics or "constexpr" in qualifiers:
+                    self.statics[key] = self.static_variable(node, declarator)
+                self.scope.names[declared.name] = self.statics[key]
+            elif declared.initialiser is None:
+                self.scope.names[declared.name] = self._undefined_variable(declared)
+            else:
+                fixed = (
+                    "const" in qualifiers
+                    and not isinstance(declared.type, Pointer)
+                    and "*" not in text(declarator).split("=")[0]
+                )
+                self.scope.names[declared.name] = self.named(declared, self.expression(declared.initialiser), fixed)
+
+    def _unpack(self, declarator: Node, declared: Declared) -> None:
+        """auto [a, b] = pair;"""
+        if declared.initialiser is None:
+            raise refusal(declarator)
+        whole = self.pinned(self.named(declared, self.expression(declared.initialiser), fixed=False))
+        names = [name.strip() for name in declared.name.strip("[]").split(",")]
+        self.scope.names |= {name: part for name, (part, _) in zip(names, self._parts(whole), strict=False)}
+
+    def _undefined_variable(self, declared: Declared) -> Place:
+        if ctype.is_open(declared.type):
+            raise Unsupported("auto with no initialiser")
+        place = self.variable(declared.type, declared.name, initial=self.uninitialised(declared.name))
+        if self.frame.conditional or self.frame.depth > 1:  # it may be in a loop
+            self.emit(self.machine.memories[-1].reset)
+        self.default_initialise(place)
+        return place
+
+    def static_variable(self, node: Node, declarator: Node) -> Operand:
+        declared, qualifiers = self.declared(node, declarator), words(node)
+        if "__shared__" in qualifiers:
+            return replace(self._shared_variable(declared, "extern" in qualifiers), volatile=declared.volatile)
+        source, kind = declared.initialiser, declared.type
+        operand, draft = self.aside(lambda: self.expression(source) if source else [])
+        kind = self.deduced(kind, operand)
+
+        def evaluated(place: Place | None) -> Value:
+            self.draft += draft
+            if place is None:
+                assert isinstance(kind, Scalar | Pointer)
+                return self.scalar(operand, kind)
+            self.initialise(place, operand)
+            return NO_VALUE
+
+        if qualifiers & {"const", "constexpr"} and isinstance(kind, Scalar) and source is not None:
+            return self.at_once(lambda: evaluated(None))
+        if "extern" in qualifiers or (source is None and "const" in qualifiers):
+            raise Unsupported(f"`{declared.name}`, whose value the host sets,")
+        place = self.variable(kind, declared.name, "global")
+        if source is not None:
+            memory = self.machine.memories[-1]
+            races, memory.races = memory.races, None
+            self.at_once(lambda: evaluated(place))
+            memory.races = races
+        return replace(place, volatile=declared.volatile)
+
+    def _shared_variable(self, declared: Declared, dynamic: bool) -> Place:
+        machine, unset = (
+            self.machine,
+            self.graph.undefined(f"shared {declared.name} was read before it was written", self.line),
+        )
+        if not dynamic:
+            return self.variable(declared.type, declared.name, "shared", unset)
+        if machine.dynamic_shared is None:
+            self.variable(declared.type, declared.name, "shared", unset)
+            machine.dynamic_shared = machine.memories[-1]
+            machine.dynamic_shared.size = machine.kernel.shared_bytes
+        return Place(declared.type, constant(ctype.LONG, machine.dynamic_shared.address))

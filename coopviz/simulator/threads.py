@@ -1,0 +1,51 @@
+"""The threads of all simulated blocks, numbered so that each block is a whole number of warps."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from coopviz.model.kernel import Kernel
+from coopviz.model.report import runs
+from coopviz.simulator.trace import EXITED, IDLE
+
+
+class Threads:
+    """Each array has an entry a thread. A set of threads is a sorted array of their numbers."""
+
+    def __init__(self, kernel: Kernel, blocks: np.ndarray, cluster: int) -> None:
+        self.blocks = blocks  # the number in the grid of each simulated block
+        self.cluster = cluster
+        self.warp_size = kernel.block.warp_size
+        self.block_size = kernel.block.size
+        self.block_warps = kernel.block.warps
+        self.stride = self.block_warps * self.warp_size
+        self.count = len(blocks) * self.stride
+        self.many_blocks = math.prod(kernel.grid) > 1
+        self.block, self.rank = np.divmod(np.arange(self.count), self.stride)
+        self.warp, self.lane = np.divmod(np.arange(self.count), self.warp_size)
+        self.bit = np.uint64(1) << self.lane.astype(np.uint64)
+        self.state = np.where(self.rank < self.block_size, IDLE, EXITED).astype(np.uint8)
+
+    def lanes(self, threads: np.ndarray) -> np.ndarray:
+        """For each warp, the mask of those of its lanes that are among `threads`."""
+        masks = np.zeros(self.count // self.warp_size, np.uint64)
+        np.add.at(masks, self.warp[threads], self.bit[threads])
+        return masks
+
+    def witness(self, threads: np.ndarray) -> dict[str, object]:
+        """Those of `threads` that are in the block of the first."""
+        block = self.block[threads[0]]
+        return {"block": self.blocks[block], "threads": np.unique(self.rank[threads[self.block[threads] == block]])}
+
+    def name(self, threads: np.ndarray) -> str:
+        """Such as "threads 0-63 of block 2", for the block of the first."""
+        block = self.block[threads[0]]
+        ranks = np.unique(self.rank[threads[self.block[threads] == block]])
+        return f"thread{'s' * (len(ranks) > 1)} {runs(ranks)}" + f" of block {self.blocks[block]}" * self.many_blocks
+
+    def doing(self, threads: np.ndarray, verb: str) -> str:
+        """The name with a verb that agrees with it."""
+        name = self.name(threads)
+        return f"{name} {verb}" + ("" if name.startswith("threads") else "es" if verb.endswith(("ch", "ss")) else "s")

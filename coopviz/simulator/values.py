@@ -1,0 +1,278 @@
+"""Compiled expressions, and C's conversions and operators on them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from coopviz.simulator.ctype import BOOL, LONG, SCALAR_OF, Pointer, Scalar, Type, common, describe, promoted
+from coopviz.simulator.limits import Unsupported
+from coopviz.simulator.machine import Machine
+from coopviz.simulator.memory import ARRAY_SHIFT
+from coopviz.simulator.provenance import OPAQUE, Data, Op, Tags, filled, opaque, spread
+
+_NOBODY = np.zeros(1, np.int64)
+
+
+@dataclass(frozen=True, eq=False)
+class Value:
+    """A number or pointer: `run(threads)` gives its data. `constant` is set if it is known before the run."""
+
+    type: Scalar | Pointer
+    run: Callable[[np.ndarray], Data]
+    constant: Any = None
+    place: Place | None = None  # where it is read from
+
+
+@dataclass(frozen=True, eq=False)
+class Place:
+    """An object in memory. Structs and arrays exist only in this form."""
+
+    type: Type
+    address: Value
+    volatile: bool = False
+
+
+def constant(kind: Scalar | Pointer, number: Any) -> Value:
+    scalar = np.asarray(number).astype(kind.dtype)[()]
+    return Value(kind, lambda _: (scalar, None), scalar)
+
+
+def derived(kind: Scalar | Pointer, run: Callable[[np.ndarray], Data], *operands: Value) -> Value:
+    """A value computed from `operands`, at once if they are all constant."""
+    if all(operand.constant is not None for operand in operands):
+        numbers, tags = run(_NOBODY)
+        if tags is None:
+            return constant(kind, numbers)
+    return Value(kind, run)
+
+
+def _truncating_divide(a: Any, b: Any) -> Any:
+    return (a - np.fmod(a, b)) // b if a.dtype.kind == "i" else a // b if a.dtype.kind == "u" else a / b
+
+
+_COMBINES = {
+    "+": (np.add, Op.SUM),
+    "*": (np.multiply, Op.PROD),
+    "&": (np.bitwise_and, Op.AND),
+    "|": (np.bitwise_or, Op.OR),
+    "^": (np.bitwise_xor, Op.XOR),
+    "max": (np.fmax, Op.MAX),
+    "min": (np.fmin, Op.MIN),
+    "-": (np.subtract, Op.OTHER),
+    "/": (_truncating_divide, Op.OTHER),
+    "%": (np.fmod, Op.OTHER),
+    "<<": (np.left_shift, Op.OTHER),
+    ">>": (np.right_shift, Op.OTHER),
+}
+_COMPARISONS = {
+    "<": np.less,
+    ">": np.greater,
+    "<=": np.less_equal,
+    ">=": np.greater_equal,
+    "==": np.equal,
+    "!=": np.not_equal,
+}
+_RIGHT_IDENTITY = {"-": 0, "/": 1, "<<": 0, ">>": 0}
+
+
+class Arithmetic:
+    def __init__(self, machine: Machine) -> None:
+        self.machine = machine
+        self.graph = machine.graph
+
+    def convert(self, value: Value, kind: Scalar | Pointer) -> Value:
+        source, run, dtype = value.type, value.run, kind.dtype
+        if source.dtype == dtype:
+            return value if source is kind else replace(value, type=kind)
+        from_float = isinstance(source, Scalar) and source.is_float
+        roundoff = float(ml_dtypes.finfo(dtype).eps) if dtype.kind not in "iub" else 0.0
+
+        def converted(threads: np.ndarray) -> Data:
+            numbers, tags = run(threads)
+            if kind == BOOL:
+                return numbers != 0, opaque(tags)
+            if from_float and not roundoff:  # a GPU saturates
+                limits = np.iinfo(dtype)
+                wide = np.nan_to_num(numbers.astype(np.float64))
+                result = np.where(wide >= limits.max, dtype.type(limits.max), wide.clip(limits.min).astype(dtype))[()]
+                return result, tags if np.all(result == wide) else self.graph.unary(Op.OTHER, tags, threads)
+            if tags is not None:
+                self.graph.roundoff = max(self.graph.roundoff, roundoff)
+                for _ in range(0 if from_float else (source.size // kind.size).bit_length() - 1):
+                    tags = self.graph.low(tags)
+            return numbers.astype(dtype), tags
+
+        result = derived(kind, converted, value)
+        return replace(result, place=value.place) if value.place else result
+
+    def bitcast(self, value: Value, kind: Scalar) -> Value:
+        def run(threads: np.ndarray) -> Data:
+            numbers, tags = value.run(threads)
+            return numbers.view(kind.dtype), tags
+
+        return derived(kind, run, value)
+
+    def apply(self, function: Callable[..., Any], kind: Scalar, operands: list[Value], op: Op | None) -> Value:
+        """Any function of numbers. With no `op` the result is only marked as depending on the data."""
+
+        def run(threads: np.ndarray) -> Data:
+            first, *rest = data = [operand.run(threads) for operand in operands]
+            numbers = np.asarray(function(*(numbers for numbers, _ in data))).astype(kind.dtype)[()]
+            tags = first[1] if rest else self.graph.unary(op, first[1], threads) if op else opaque(first[1])
+            for other in rest:
+                tags = self.graph.binary(op, (numbers, tags), other, threads) if op else opaque(tags, other[1])
+            return numbers, tags
+
+        return derived(kind, run, *operands)
+
+    def unary(self, operator: str, value: Value) -> Value:
+        if operator in ("!", "not"):
+            return self.apply(np.logical_not, BOOL, [value], None)
+        if isinstance(value.type, Pointer) or (operator == "~" and value.type.is_float):
+            raise Unsupported(f"{operator} on a {describe(value.type)}")
+        kind = promoted(value.type)
+        value = self.convert(value, kind)
+        if operator == "+":
+            return value
+        function, op = {"-": (np.negative, Op.NEGATE), "abs": (np.abs, Op.ABS)}.get(operator, (np.invert, Op.OTHER))
+        return self.apply(function, kind, [value], op)
+
+    def binary(self, operator: str, a: Value, b: Value) -> Value:
+        if isinstance(a.type, Pointer) or isinstance(b.type, Pointer):
+            return self._on_pointers(operator, a, b)
+        kind = promoted(a.type) if operator in ("<<", ">>") else common(a.type, b.type)
+        a, b = self.convert(a, kind), self.convert(b, kind)
+        if operator in _COMPARISONS:
+            return self._compare(operator, a, b)
+        if operator not in _COMBINES or (kind.is_float and operator in ("&", "|", "^", "<<", ">>", "%")):
+            raise Unsupported(f"the operator {operator} on a {kind.name}")
+        if operator == "-" and a.constant is not None and a.constant == 0 and b.constant is None:
+            return self.apply(lambda x: a.constant - x, kind, [b], Op.NEGATE)
+        first, second, combine = a.run, b.run, self.combiner(operator, kind)
+        return derived(kind, lambda threads: combine(first(threads), second(threads), threads), a, b)
+
+    def combiner(self, operator: str, kind: Scalar) -> Callable[[Data, Data, np.ndarray], Data]:
+        function: Any = _COMBINES[operator][0]
+        divides = operator in ("/", "%") and not kind.is_float
+
+        def combine(first: Data, second: Data, threads: np.ndarray) -> Data:
+            tags = None
+            if first[1] is not None or second[1] is not None:
+                tags = self._tags(operator, first, second, threads)
+            if divides and np.count_nonzero(second[0]) < second[0].size:
+                cause = self.machine.undefined("an integer was divided by zero")
+                tags = np.where(second[0] == 0, cause, filled(tags, threads))
+            return function(first[0], second[0]), tags
+
+        return combine
+
+    def _tags(self, operator: str, first: Data, second: Data, threads: np.ndarray) -> Tags:
+        """Besides plain combines, this follows the shifts and masks that take packed words apart."""
+        graph, (numbers, tags), operand = self.graph, first, second[0]
+        if tags is not None and second[1] is None:
+            half = 4 * numbers.itemsize
+            if operator in _RIGHT_IDENTITY and np.all(operand == _RIGHT_IDENTITY[operator]):
+                return tags
+            if operator in ("<<", ">>") and np.all(operand == half):
+                return graph.high(tags) if operator == ">>" else graph.join(0 * tags, graph.low(tags))
+            if operator == "&" and np.any(graph.low(tags) != tags):
+                low = operand.dtype.type((1 << half) - 1)
+                if np.all(operand == low) or np.all(operand == ~low):
+                    return graph.low(tags) if np.all(operand == low) else graph.join(0 * tags, graph.high(tags))
+        return graph.binary(_COMBINES[operator][1], first, second, threads)
+
+    def _compare(self, operator: str, a: Value, b: Value) -> Value:
+        function = _COMPARISONS[operator]
+
+        def run(threads: np.ndarray) -> Data:
+            first, second = a.run(threads), b.run(threads)
+            tags = opaque(first[1], second[1])
+            if first[1] is not None and second[1] is not None and operator not in ("==", "!="):
+                self._remember_order((a, b), first, second, threads)
+                tags = np.where((first[1] != 0) & (second[1] != 0), OPAQUE, filled(tags, threads))
+            return function(first[0], second[0]), tags
+
+        return derived(BOOL, run, a, b)
+
+    def _remember_order(self, operands: tuple[Value, Value], first: Data, second: Data, threads: np.ndarray) -> None:
+        """Retag both operands, so that whichever the code keeps is known to have beaten the other."""
+        accesses = self.machine.accesses
+        after = self.graph.compared(first, second, threads)
+        accesses.renamed[:, threads] = first[1], second[1], *after
+        for operand, tags in zip(operands, after, strict=True):
+            if operand.place:
+                accesses.retag(threads, operand.place.address.run(threads), operand.place.type.size, tags)
+
+    def _on_pointers(self, operator: str, a: Value, b: Value) -> Value:
+        if operator == "+" and isinstance(b.type, Pointer):
+            a, b = b, a
+        if operator in _COMPARISONS:
+            return self.binary(operator, self.convert(a, LONG), self.convert(b, LONG))
+        if operator == "-" and isinstance(a.type, Pointer) and isinstance(b.type, Pointer):
+            distance = self.binary("-", self.convert(a, LONG), self.convert(b, LONG))
+            return self.binary("/", distance, constant(LONG, a.type.to.size))
+        if operator not in ("+", "-") or isinstance(a.type, Scalar) or isinstance(b.type, Pointer) or b.type.is_float:
+            raise Unsupported(f"the operator {operator} on a {describe(a.type)} and a {describe(b.type)}")
+        return self.moved(a, b, a.type.to.size * (1 if operator == "+" else -1))
+
+    def moved(self, pointer: Value, index: Value, stride: int) -> Value:
+        def run(threads: np.ndarray) -> Data:
+            (address, a), (count, b) = pointer.run(threads), index.run(threads)
+            return address + count.astype(np.int64) * stride, opaque(a, b)
+
+        return derived(pointer.type, run, pointer, index)
+
+    def _own_variable(self, place: Place) -> tuple[Any, int]:
+        """The local variable and the offset in it, if the place is known to lie in one. These need no checks."""
+        if place.address.constant is not None:
+            number, offset = divmod(int(place.address.constant), 1 << ARRAY_SHIFT)
+            if 0 < number < len(self.machine.memories) and (memory := self.machine.memories[number]).space == "local":
+                size = place.type.size
+                return memory if offset + size <= memory.size and offset % size == 0 else None, offset
+        return None, 0
+
+    def is_local(self, place: Place) -> bool:
+        number = place.address.constant
+        return number is None or self.machine.memories[int(number) >> ARRAY_SHIFT].space == "local"
+
+    def load(self, place: Place) -> Value:
+        kind, (memory, offset) = place.type, self._own_variable(place)
+        if not isinstance(kind, Scalar | Pointer):
+            raise Unsupported(f"a {describe(kind)} used as a number")
+        dtype, size, address = kind.dtype, kind.size, place.address.run
+        if memory:
+            return Value(kind, lambda threads: memory.read(memory.locate(threads, offset, size), dtype), place=place)
+        load, how = self.machine.accesses.load, "volatile" if place.volatile else "read"
+        return Value(kind, lambda threads: load(threads, address(threads), dtype, how), place=place)
+
+    def storer(self, place: Place, value: Value) -> Callable[[np.ndarray], None]:
+        accesses, run, size, (memory, offset) = (
+            self.machine.accesses,
+            value.run,
+            place.type.size,
+            self._own_variable(place),
+        )
+
+        def store(threads: np.ndarray) -> None:
+            if memory:
+                data = accesses.settled(threads, run(threads))
+                memory.write(memory.locate(threads, offset, size), data)
+            else:
+                accesses.store(threads, place.address.run(threads), run(threads), how)
+
+        how = "volatile" if place.volatile else "write"
+        return store
+
+
+def per_thread(numbers: np.ndarray) -> Value:
+    """A built-in variable, such as threadIdx.x."""
+    return Value(SCALAR_OF[numbers.dtype], lambda threads: (numbers[threads], None))
+
+
+def numbers_of(value: Value, threads: np.ndarray) -> np.ndarray:
+    return spread(value.run(threads)[0], threads)

@@ -1,0 +1,171 @@
+"""Warp primitives. Lanes wait until all those in their mask have come with the same primitive and an equal mask."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from coopviz.simulator.provenance import Data, filled, opaque, spread
+
+if TYPE_CHECKING:
+    from coopviz.simulator.machine import Machine
+
+# Takes the threads that meet, their mask, and for each the lanes that are both present and in that mask.
+Delivery = Callable[[np.ndarray, Any, np.ndarray], None]
+Combine = Callable[[Data, Data, np.ndarray], Data]
+
+
+def source_lanes(mode: str, lane: np.ndarray, argument: np.ndarray, width: np.ndarray) -> np.ndarray:
+    """The lane that each lane reads. One whose source is out of range reads itself."""
+    low = lane - lane % width
+    if mode == "idx":
+        return low + argument % width
+    source = {"down": np.add, "up": np.subtract, "xor": np.bitwise_xor}[mode](lane, argument)
+    return np.where(source >= low if mode == "up" else source < low + width, source, lane)
+
+
+class Warps:
+    def __init__(self, machine: Machine) -> None:
+        self.machine = machine
+        self.threads = machine.threads
+        count = machine.threads.count
+        self.all_lanes = np.uint64((1 << self.threads.warp_size) - 1)
+        self.waiting: dict[str, tuple[np.ndarray, Delivery]] = {}
+        self.masks, self.offered, self.received = np.zeros((3, count), np.uint64)
+        self.offered_tags, self.received_tags = np.zeros((2, count), np.int32)
+        self.sources = np.zeros(count, np.int64)
+        self.undefined_reads: dict[int, np.ndarray] = {}  # by line
+
+    def active(self, threads: np.ndarray) -> np.ndarray:
+        return self.threads.lanes(threads)[self.threads.warp[threads]]
+
+    def offer(self, threads: np.ndarray, data: Data) -> None:
+        self.offered[threads] = data[0].view(f"u{data[0].itemsize}")
+        self.offered_tags[threads] = filled(data[1], threads)
+
+    def result(self, threads: np.ndarray, dtype: np.dtype) -> Data:
+        tags = self.received_tags[threads]
+        return self.received[threads].astype(f"u{dtype.itemsize}").view(dtype), tags if tags.any() else None
+
+    def meet(self, name: str, threads: np.ndarray, mask: Data, deliver: Delivery, sources: Any = None) -> int:
+        machine, t = self.machine, self.threads
+        machine.recorder.primitive(name, sources)
+        masks = self.masks[threads] = spread(mask[0], threads) & self.all_lanes
+        scattered = machine.suspend(threads)
+        if (outside := masks & t.bit[threads] == 0).any():
+            message = f"{t.doing(threads[outside], 'call')} {name} with a mask that leaves out the caller"
+            self._misuse(message, threads[outside])
+        if outside.any() or machine.hip:
+            for group, value, present in self._groups(threads):
+                if not outside.any() and (wrong := present != value).any():
+                    message = f"{t.doing(group[wrong], 'call')} {name} with a mask that is not exactly the lanes making"
+                    self._misuse(f"{message} the call, as HIP requires", group[wrong])
+                self._deliver(deliver, group, value, present)
+        else:
+            if name in self.waiting:
+                threads = np.union1d(self.waiting[name][0], threads)
+            self.waiting[name] = threads, deliver
+            self._complete(name)
+        return scattered
+
+    def _misuse(self, message: str, threads: np.ndarray) -> None:
+        mask, who = f"{self.masks[threads[0]]:#010x}", self.threads.rank[threads[0]]
+        self.machine.recorder.find("mask", "fault", f"{message}: thread {who} gives {mask}", threads, mask=mask)
+
+    def _groups(self, threads: np.ndarray) -> Iterator[tuple[np.ndarray, Any, np.ndarray]]:
+        """Threads with an equal mask, that mask, and for each the lanes of its warp that are among them."""
+        masks = self.masks[threads]
+        if (masks == masks[0]).all():
+            yield threads, masks[0], self.active(threads)
+        else:
+            for mask in np.unique(masks):
+                yield threads[masks == mask], mask, self.active(threads[masks == mask])
+
+    def _deliver(self, deliver: Delivery, threads: np.ndarray, mask: Any, present: np.ndarray) -> None:
+        deliver(threads, mask, present & mask)
+        self.machine.wake(threads)
+
+    def _complete(self, name: str) -> bool:
+        threads, deliver = self.waiting.pop(name)
+        left = []
+        for group, mask, present in self._groups(threads):
+            whole = self.machine.live[self.threads.warp[group]] & mask & ~present == 0
+            if whole.any():
+                self._deliver(deliver, group if whole.all() else group[whole], mask, present[whole])
+            left.append(group[~whole])
+        if len(rest := np.concatenate(left)):
+            self.waiting[name] = np.sort(rest), deliver
+        return len(rest) < len(threads)
+
+    def complete(self) -> bool:
+        """Let go the lanes that waited for others which have since exited."""
+        return sum(self._complete(name) for name in list(self.waiting)) > 0
+
+    def break_deadlock(self) -> bool:
+        """Report lanes that wait for ever, and let them go so that the rest of the kernel is checked too."""
+        if not self.waiting:
+            return False
+        t, (name, (threads, deliver)) = self.threads, self.waiting.popitem()
+        for group, mask, present in self._groups(threads):
+            warp = np.flatnonzero(t.warp == t.warp[group[0]])
+            absent = warp[t.bit[warp] & self.machine.live[t.warp[group[0]]] & mask & ~present[0] != 0]
+            self.machine.recorder.at(self.machine.line_waited_on(group[0]), group)
+            message = f"{t.doing(group, 'wait')} for ever in {name} for {t.name(absent)}, named in the mask but never"
+            self._misuse(f"{message} making the same call with it", group)
+            self._deliver(deliver, group, mask, present)
+        return True
+
+    def shuffle(self, name: str, mode: str, threads: np.ndarray, mask: Data, argument: Data, width: Any) -> int:
+        t = self.threads
+        width = np.clip(width.astype(np.int64), 1, t.warp_size)
+        if np.any(odd := width & width - 1 != 0):
+            cause = self.machine.undefined("a shuffle's width is not a power of two")
+            self.offered_tags[threads[spread(odd, threads)]] = cause
+        if argument[1] is not None:
+            self.machine.depends_on_data("a shuffle's source")
+            self.machine.doubts[threads] = np.minimum(self.machine.doubts[threads], argument[1])
+        distance = argument[0].astype(np.int64) % (2**32 if self.machine.hip else t.warp_size)
+        lanes = source_lanes(mode, t.lane[threads], distance, width) % t.warp_size
+        sources = self.sources[threads] = threads - t.lane[threads] + lanes
+        return self.meet(name, threads, mask, self._exchange, sources)
+
+    def _exchange(self, threads: np.ndarray, mask: Any, members: np.ndarray) -> None:
+        t, sources = self.threads, self.sources[threads]
+        self.received[threads], self.received_tags[threads] = self.offered[sources], self.offered_tags[sources]
+        if (absent := members & t.bit[sources] == 0).any():
+            line = self.machine.line_waited_on(threads[0])
+            self.undefined_reads.setdefault(line, threads[absent])
+            launched = t.rank[sources] < t.block_size
+            for cause, where in (("has exited or is outside the mask", launched), ("was never launched", ~launched)):
+                tag = self.machine.graph.undefined(f"a shuffle read a lane that {cause}", line)
+                self.received_tags[threads[absent & where]] = tag
+
+    def sync(self, threads: np.ndarray, mask: Any, members: np.ndarray) -> None:
+        self.machine.ordering.sync_lanes(threads, mask)
+
+    def ballot(self, threads: np.ndarray, mask: Any, members: np.ndarray) -> None:
+        t = self.threads
+        self.received[threads] = t.lanes(threads[self.offered[threads] != 0])[t.warp[threads]] & members
+        lowest, highest = np.zeros((2, len(self.machine.live)), np.int32)
+        np.minimum.at(lowest, t.warp[threads], self.offered_tags[threads])
+        np.maximum.at(highest, t.warp[threads], self.offered_tags[threads])
+        self.received_tags[threads] = filled(opaque(lowest, highest), lowest)[t.warp[threads]]
+
+    def reducer(self, combine: Combine, dtype: np.dtype) -> Delivery:
+        """The hardware reduction, as a tree over the lanes that are present."""
+
+        def deliver(threads: np.ndarray, mask: Any, members: np.ndarray) -> None:
+            numbers, tags = self.offered[threads].astype(f"u{dtype.itemsize}").view(dtype), self.offered_tags[threads]
+            warps = self.threads.warp[threads]
+            first = np.searchsorted(warps, warps)
+            position, count = np.arange(len(threads)) - first, np.searchsorted(warps, warps, "right") - first
+            distance = 1
+            while len(at := np.flatnonzero((position % (2 * distance) == 0) & (position + distance < count))):
+                total = combine((numbers[at], tags[at]), (numbers[at + distance], tags[at + distance]), threads[at])
+                numbers[at], tags[at] = total[0], filled(total[1], at)
+                distance *= 2
+            self.received[threads], self.received_tags[threads] = numbers[first].view(f"u{dtype.itemsize}"), tags[first]
+
+        return deliver
