@@ -26,7 +26,7 @@ import plotly.graph_objects as go
 from coopviz.errors import InputError, one_of
 from coopviz.model.report import Report, Result, plural
 from coopviz.views.notebook import show
-from coopviz.views.page import Page, Sections, preformatted, themed
+from coopviz.views.page import Page, Sections, figure_of, preformatted, themed
 from coopviz.views.records import as_things
 from coopviz.views.theme import MUTED, THEMES, VERDICT_COLORS, blank, escape, note, shorten, wrapped
 from coopviz.workflows.check import check
@@ -42,6 +42,15 @@ _VIEWS = {  # class name: module and function
     "Banks": "pairs.draw_banks",
     "Proof": "values.draw_proof",
     "ExpressionDiff": "values.draw_expressions",
+    "Block": "blocks.draw_block",
+    "Tiles": "blocks.draw_tiles",
+    "Sweep": "sweeps.draw_sweep",
+    "Trace": "player.draw_trace",
+    "Kernel": "kernels.draw_kernel",
+    "TileKernel": "kernels.draw_reduction",
+    "GroupKernel": "kernels.draw_groups",
+    "Run": "runs.draw_run",
+    "Benchmark": "runs.draw_benchmark",
 }
 _MOST_UNFOLDED = 3
 
@@ -89,8 +98,8 @@ def stills(top: Page, theme: str, folded: bool = False) -> list[go.Figure]:
     for part in top.walk(folded):
         if isinstance(part, Page):
             waiting.append(part)
-        elif isinstance(part, go.Figure):
-            figures.append(_headed(part, waiting))
+        elif (figure := figure_of(part)) is not None:
+            figures.append(_headed(figure, waiting))
             waiting = []
     if waiting and (folded or not figures):
         figures.append(_headed(blank(40, xaxis={"visible": False}, yaxis={"visible": False}), waiting))

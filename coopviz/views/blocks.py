@@ -1,0 +1,109 @@
+"""Pictures of a block's threads, and of the lane masks of its tiles."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from coopviz.model.block import Block, thread_indices
+from coopviz.model.report import runs
+from coopviz.views.figure import grid_figure
+from coopviz.views.grid import Grid, Mark, thread_grid
+from coopviz.views.page import Page, Sections
+from coopviz.views.plot import page
+from coopviz.views.theme import RAMPS, Colors, by_warp, categories, shorten
+
+if TYPE_CHECKING:
+    from coopviz.workflows.tiles import Tiles
+
+_BITS = {"lane of its tile": "#86b4f2", "lane of another tile": "#f4828a", "lane left out": "#f7dc9a"}
+_MOST_STACKED = 16  # rows of masks; with more, the right and the given ones stand side by side
+
+
+def draw_block(block: Block) -> Page:
+    index = _indices(block)
+    hover = "threadIdx ({x}, {y}, {z})\nwarp {warp}, lane {lane}"
+    warps = thread_grid(block.size, block.warp_size, fields=index, hover=hover, title="as warps")
+    if block.size == block.x:
+        return Page([grid_figure(warps)], caption="Each cell is a thread, with its rank: threadIdx.x.")
+    threads = Grid(
+        (block.z, block.y, block.x) if block.z > 1 else (block.y, block.x),
+        warps.fields,
+        {"warp": by_warp(block.warp_size)},
+        label="T{thread}\nw{warp} l{lane}",
+        hover=hover,
+        heading="thread {cell}",
+        link="thread",
+        title="by threadIdx" + ", a panel for each z" * (block.z > 1),
+        axes=("y", "x"),
+    )
+    rank = f"x + {block.x}·y" + f" + {block.x * block.y}·z" * (block.z > 1)
+    caption = f"T = linear rank = {rank} · w = warp = rank / {block.warp_size} · l = lane = rank % {block.warp_size}"
+    return Page([grid_figure(threads, warps)], caption=caption)
+
+
+def draw_tiles(tiles: Tiles) -> Page:
+    block = tiles.block
+    pairs = list(zip(tiles.masks, tiles.given or tiles.masks, strict=True))
+    changes = [not t % tiles.size or pairs[t] != pairs[t - 1] for t in range(block.size)]
+    firsts, row = np.flatnonzero(changes), np.cumsum(changes) - 1
+    masks = [_mask_grid(tiles, tiles.masks, firsts, "the right masks")]
+    caption = "A row is a thread's mask, with bit 0 on the left. Threads of a tile that have one mask share a row."
+    fields: dict[str, Any] = _indices(block) | {"row": row, "tile": np.arange(block.size) // tiles.size}
+    hover = "threadIdx ({x}, {y}, {z})\ntile {tile}, warp {warp}, lane {lane}"
+    shown: dict[str, Any] = {"title": "the tiles", "colors": {"tile": Colors("tile", RAMPS[:8], note="")}}
+    if tiles.given and tiles.trace:
+        masks.append(_mask_grid(tiles, tiles.given, firsts, f"from {shorten(tiles._formula, 200)}"))
+        right = np.bincount(fields["tile"], np.arange(1, block.size + 1)).astype(int)[fields["tile"]]
+        sums = np.ma.getdata(tiles.trace.arrays["y"])
+        fields |= {"sum": sums, "right": right, "wrong": (sums != right).astype(int)}
+        hover += "\nsum {sum}, and the right one is {right}"
+        shown = {
+            "title": "each thread's tile sum of rank + 1, simulated with those masks",
+            "label": "{sum}",
+            "colors": {"sum": categories("wrong", {"right sum": "#a9dfc0", "wrong sum": "#f9c4c7"})},
+            "marks": [Mark("wrong mask", tiles.wrong)],
+        }
+    threads = thread_grid(block.size, block.warp_size, fields=fields, hover=hover, link="row", **shown)
+    figure = grid_figure(*(masks if len(firsts) <= _MOST_STACKED else [masks]), threads)
+    steps = [Sections([page(tiles.trace)], title="The sums, step by step")] if tiles.trace else []
+    return Page([figure, *steps], caption=caption)
+
+
+def _mask_grid(tiles: Tiles, masks: list[int], firsts: np.ndarray, title: str) -> Grid:
+    """A row of bits for each run of threads that starts at one of `firsts`."""
+    width, ends = tiles.block.warp_size, [*firsts[1:], tiles.block.size]
+    given, right = (np.array([[m[t] >> bit & 1 for bit in range(width)] for t in firsts]) for m in (masks, tiles.masks))
+    row, lane = np.nonzero(given | right)
+    names = [f"thread{'s' * int(end > t + 1)} {runs(range(t, end))}" for t, end in zip(firsts, ends, strict=True)]
+    fields = {
+        "row": row,
+        "lane": lane,
+        "bit": given[row, lane],
+        "kind": ((given - right) % 3)[row, lane],
+        "who": np.array(names)[row],
+        "mask": np.array([f"{masks[t]:#0{2 + width // 4}x}" for t in firsts])[row],
+    }
+    legend = _BITS if (given != right).any() else dict([*_BITS.items()][:1])
+    return Grid(
+        given.shape,
+        fields,
+        {"bit": categories("kind", legend)},
+        cells=row * width + lane,
+        label="{bit}",
+        heading="mask",
+        hover="{mask} for {who}\nbit {lane} is {bit}",
+        empty="this bit is 0",
+        link="row",
+        twin="masks",
+        title=title,
+        rows=names,
+        axes=("", "lane"),
+        cell=(17, 44),
+        height=512,
+    )
+
+
+def _indices(block: Block) -> dict[str, np.ndarray]:
+    return dict(zip("xyz", thread_indices(block).values(), strict=True))

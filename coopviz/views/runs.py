@@ -1,0 +1,102 @@
+"""Pictures of what a GPU did: its values beside the simulation's, and its timings."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from coopviz.views.figure import grid_figure
+from coopviz.views.grid import Grid, Mark
+from coopviz.views.page import Page, Sections
+from coopviz.views.plot import page
+from coopviz.views.steps import BAD, GOOD, PLAIN, value_fields
+from coopviz.views.theme import BLUE, FAINT, INK, MUTED, blank, categories, escape, note, shorten
+
+if TYPE_CHECKING:
+    from coopviz.workflows.benchmark import Benchmark
+    from coopviz.workflows.run import Run
+
+_SHOWN, _WRAP = 256, 16  # entries of an array, and of a row
+
+
+def draw_run(run: Run) -> Page:
+    steps = Sections([page(run.simulation)], title="The simulation, step by step")
+    differing = [name for name, entries in run._differing.items() if len(entries)]
+    name = differing[0] if differing and run._output not in differing else run._output
+    if name is None:
+        return Page([steps], caption=f"It ran on {run.device}, and has no array that it may write.")
+    size, outputs = run.arrays[name].size, run.simulation._outputs
+    different = np.asarray(run._differing.get(name, []), int)
+    wrong = np.asarray(outputs.wrong if outputs and outputs.output == name else [], int)
+    start = int([*different[:1], *wrong[:1], 0][0]) // _SHOWN * _SHOWN
+    entries = np.arange(start, min(size, start + _SHOWN))
+    sides = {f"{name} on the GPU: {run.device}": run.arrays[name]}
+    caption = "The GPU's values were not compared with the simulation's."
+    if name in run._differing:
+        sides[f"{name} in the simulation"] = run.simulation.arrays[name]
+        equal = f"The GPU's {name} equals the simulation's bit for bit" + ", wrong values too" * bool(wrong.size)
+        caption = f"{different.size:,} of {size:,} entries differ." if different.size else f"{equal}."
+    if size > _SHOWN:
+        caption += f" Entries {start:,} to {entries[-1]:,} of {size:,} are shown."
+    kinds = np.where(np.isin(entries, different), 1, 2 * np.isin(entries, wrong))
+    legend = {
+        "the same in both" * (len(sides) > 1): GOOD if len(sides) > 1 else PLAIN,
+        "": PLAIN,
+        "not what was expected" * bool(wrong.size) or " ": BAD,
+    }
+    marks = [Mark("GPU and simulation differ", np.flatnonzero(kinds == 1))]
+    grids = [_values(values, entries, kinds, legend, title=title, marks=marks) for title, values in sides.items()]
+    return Page([grid_figure(*grids), steps], caption=caption)
+
+
+def _values(array: np.ndarray, entries: np.ndarray, kinds: np.ndarray, legend: dict[str, str], **more: Any) -> Grid:
+    values = array.reshape(-1)[entries]
+    held = np.flatnonzero(~np.ma.getmaskarray(values))
+    return Grid(
+        entries.shape,
+        value_fields(values[held]) | {"entry": entries[held], "kind": kinds[held]},
+        {"kind": categories("kind", legend)},
+        cells=held,
+        label="{short}",
+        heading="value",
+        hover="entry {entry} is {value}",
+        empty="holds no result",
+        twin="values",
+        wrap=_WRAP,
+        rows=[f"{entry:,}" for entry in entries[::_WRAP]],
+        cell=(26, 84),
+        height=320,
+        **more,
+    )
+
+
+def draw_benchmark(benchmark: Benchmark) -> Page:
+    timings, copy = sorted(benchmark.timings, key=lambda timing: -timing.bandwidth), benchmark.copy.bandwidth
+    rates = np.array([timing.bandwidth for timing in timings])
+    slowest, fastest = (np.array([t.bytes / getattr(t, end) / 1e9 for t in timings]) for end in ("slowest", "fastest"))
+    names, rows = [escape(shorten(timing.label, 48)) for timing in timings], list(range(len(timings)))
+    reach = max(copy, fastest.max(initial=0))
+    figure = blank(
+        90 + 34 * len(timings),
+        margin={"l": 24 + 7 * min(48, max((len(t.label) for t in timings), default=0)), "r": 16, "t": 34, "b": 48},
+        xaxis={"range": [0, 1.36 * reach], "title": {"text": "GB/s, read and written"}, "gridcolor": FAINT},
+        yaxis={"tickvals": rows, "ticktext": names, "range": [len(rows) - 0.5, -0.5], "ticklabelstandoff": 8},
+        annotations=[note(f"copy: {copy:,.0f} GB/s", copy, 1, yref="paper", yanchor="bottom", yshift=4)],
+        bargap=0.3,
+    )
+    figure.update_xaxes(zeroline=False, tickformat=",", showgrid=False).update_yaxes(showgrid=False, zeroline=False)
+    figure.add_bar(
+        x=rates,
+        y=rows,
+        orientation="h",
+        marker={"color": [BLUE, *["#9dc0f2"] * (len(rows) - 1)], "cornerradius": 3},
+        error_x={"array": fastest - rates, "arrayminus": rates - slowest, "color": MUTED, "thickness": 1.5},
+        hovertext=[f"<b>{name}</b><br>{t.bytes:,} bytes" for name, t in zip(names, timings, strict=True)],
+        hoverinfo="text",
+    )
+    figure.add_vline(copy, line={"color": INK, "dash": "dash", "width": 1.5})
+    for row, timing in enumerate(timings):
+        text = f"<b>{rates[row]:,.0f}</b> · {rates[row] / copy:.0%} of copy · {timing.seconds * 1e6:,.1f} µs"
+        figure.add_annotation(note(text, reach, row, xanchor="left", xshift=12))
+    return Page([figure], caption=f"On {benchmark.device}. A bar is the median launch; its whisker spans all launches.")

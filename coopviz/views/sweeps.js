@@ -1,0 +1,4 @@
+// Inflates the markup of a sweep's case (sweeps.py) when its section first opens.
+coopviz.define("packed", async (element, data) => {
+  element.lastElementChild.innerHTML = new TextDecoder().decode(await coopviz.unpack(data));
+});

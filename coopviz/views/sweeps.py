@@ -1,0 +1,76 @@
+"""A sweep as a map of verdicts, in which each cell opens the picture of its case."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from coopviz.model.report import Drawable
+from coopviz.views.figure import grid_figure
+from coopviz.views.grid import Grid, pack
+from coopviz.views.page import Html, Page, Sections, preformatted, render
+from coopviz.views.plot import page
+from coopviz.views.theme import categories, shorten
+from coopviz.workflows.sweep import OUTCOMES, REJECTED, Case, Sweep
+
+MOST_PICTURES, MOST_BYTES = 600, 16_000_000  # past either, a case shows only its findings
+_STYLES = {"ok": ("#a9dfc0", "✓"), "faulty": ("#f4828a", "✕"), "unknown": ("#f7d277", "?"), REJECTED: ("#b9c0cc", "–")}
+_URGENCY = ("faulty", "unknown", REJECTED, "ok")
+
+
+def draw_sweep(sweep: Sweep) -> Page:
+    cases, pages, room = sweep.cases, {}, MOST_BYTES
+    order = sorted(range(len(cases)), key=lambda n: _URGENCY.index(cases[n].outcome))
+    for count, n in enumerate(order):
+        if count < MOST_PICTURES and room > 0:
+            pages[n], size = _packed(cases[n])
+            room -= size
+        else:
+            values = ", ".join(map(repr, cases[n].point.values()))
+            advice = f"This map is too large to hold every picture: sweep[{values}] draws this one."
+            pages[n] = Page(title=str(cases[n]), report=cases[n].report, caption=advice)
+    sections = Sections([pages[n] for n in range(len(cases))], opened=order[:1], picked=True)
+    return Page([grid_figure(_map(sweep)), sections], caption="Click a cell to see its case below the map.")
+
+
+def _map(sweep: Sweep) -> Grid:
+    outcomes = [case.outcome for case in sweep.cases]
+    fields = {
+        "number": [OUTCOMES.index(outcome) for outcome in outcomes],
+        "outcome": outcomes,
+        "sign": [_STYLES[outcome][1] for outcome in outcomes],
+        "point": [shorten(case, 60) for case in sweep.cases],
+        "why": [
+            ", ".join(dict.fromkeys(f.code for f in case.report.findings if f.severity != "note" and f.code != REJECTED))
+            for case in sweep.cases
+        ],
+    }
+    legend = {f"{_STYLES[name][1]} {count:,} {name}": _STYLES[name][0] for name, count in sweep.tally.items()}
+    (down, rows), (across, columns) = [("", ("",)), *sweep.ranges.items()][-2:]
+    return Grid(
+        (len(rows), len(columns)),
+        fields,
+        {"outcome": categories("number", legend)},
+        label="{sign}",
+        heading="{point}",
+        hover="{outcome}\n{why}",
+        rows=[str(value) for value in rows],
+        columns=[str(value) for value in columns],
+        axes=(down, across),
+        cell=(28, max(48, min(180, 12 + 7 * max(len(str(value)) for value in columns)))),
+        height=480,
+        opens=True,
+    )
+
+
+def _packed(case: Case) -> tuple[Page, int]:
+    """The page of a case with its pictures deflated until it opens, and their size."""
+    drawn = page(case.result if isinstance(case.result, Drawable | list | tuple) else case.report)
+    errors = [preformatted(f.witness["error"]) for f in case.report.findings if "\n" in f.witness.get("error", "")]
+    markup = "".join(render(part, "auto") for part in [*drawn.parts, *errors])
+    data = pack(np.frombuffer(markup.encode(errors="replace"), np.uint8))
+    assets = ["sweeps.js", *(name for part in drawn.walk() if isinstance(part, Html) for name in part.assets)]
+    body = Html("<div>&nbsp;</div>", widget="packed", data=data, assets=assets)
+    title = str(case) if drawn.title == str(case) else f"{case}: {drawn.title}"
+    return replace(drawn, parts=[body], title=title, report=case.report), len(data["bytes"])
