@@ -99,7 +99,7 @@ def test_a_collision_is_a_fault_only_on_request():
     finding = cv.coverage("i * 4 + j", domain, require_injective=True).findings[0]
     first, second = finding.witness["first"], finding.witness["second"]
     assert (finding.code, finding.severity) == ("collision", "fault")
-    assert first != second and {value("i * 4 + j", first)} == {value("i * 4 + j", second)}
+    assert first != second and value("i * 4 + j", first) == value("i * 4 + j", second)
     assert first in points(domain) and second in points(domain)
 
 
