@@ -172,7 +172,9 @@ def _outcome(line: DigitLine, rule: str) -> Iterator[tuple[str, str]]:
 
 def _spelled(split: Split) -> str:
     """With the modulus even where it changes no value, if it is what makes the split overshoot."""
-    return str(replace(split, source_extent=2 * split._upper_factor) if split._upper_factor > split.source_extent else split)
+    return str(
+        replace(split, source_extent=2 * split._upper_factor) if split._upper_factor > split.source_extent else split
+    )
 
 
 def _describe(split: Split) -> str:

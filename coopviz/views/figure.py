@@ -19,7 +19,6 @@ _MOST_LABELLED = 32 * 32  # Plotly's own labels are slow
 _MOST_MARKERS = 2048
 _LEGEND, _TITLE, _TICKS, _GAP, _RIGHT = 34, 24, 20, 18, 16  # pixels
 _TWO_LINES = 22  # the height of a cell that holds a label of two lines
-_CORNER_TITLES = ("lane", "bank")
 
 
 def grid_figure(*rows: Grid | Sequence[Grid], color: str | None = None) -> go.Figure:
@@ -30,7 +29,8 @@ def grid_figure(*rows: Grid | Sequence[Grid], color: str | None = None) -> go.Fi
     lines = [[row] if isinstance(row, Grid) else list(row) for row in rows]
     grids = [grid for line in lines for grid in line]
     left = max(
-        44, *(7 * len(shorten(name, 24)) + 16 + 20 * bool(g.axes[0]) for g in grids for name in g.rows or "0000")
+        44,
+        *(7 * len(shorten(name, 24)) + 16 + 20 * bool(_axis_names(g)[0]) for g in grids for name in g.rows or "0000"),
     )
     boxes, height = _boxes(lines, left)
     width = WIDTH - left - _RIGHT
@@ -88,7 +88,7 @@ def _boxes(lines: list[list[Grid]], left: int) -> tuple[list[tuple[float, float,
     """The x, y, width and height of each grid in pixels, and the height of them all."""
     boxes, y = [], 0.0
     for line in lines:
-        y += _TICKS + _TITLE * any(grid.title for grid in line) + 16 * any(_column_title(grid) for grid in line)
+        y += _TICKS + _TITLE * any(grid.title for grid in line) + 16 * any(_axis_names(grid)[1] for grid in line)
         room = WIDTH - left - _RIGHT - left * (len(line) - 1)
         wanted = [min(grid.places.shape[1] * grid.cell[1], room) for grid in line]
         x, tallest = 0.0, 0.0
@@ -102,9 +102,11 @@ def _boxes(lines: list[list[Grid]], left: int) -> tuple[list[tuple[float, float,
     return boxes, y - _GAP
 
 
-def _column_title(grid: Grid) -> str:
-    """A named axis gets a line of its own, unless its name fits beside its ticks."""
-    return "" if grid.axes[1] in _CORNER_TITLES else grid.axes[1]
+def _axis_names(grid: Grid) -> tuple[str, str, str]:
+    """The titles of the rows and of the columns, and the text of the corner, where short names go instead."""
+    if len("".join(grid.axes)) > 5:
+        return *grid.axes, ""
+    return "", "", " \\ ".join(filter(None, grid.axes))
 
 
 def _axis(grid: Grid, axis: int, pixels: float) -> dict[str, Any]:
@@ -118,15 +120,19 @@ def _axis(grid: Grid, axis: int, pixels: float) -> dict[str, Any]:
     elif len(grid.shape) == 1 and axis == 0:
         ticks = {"tickvals": at.tolist(), "ticktext": grid.places[at, 0].tolist(), "showticklabels": count > 1}
     elif len(grid.shape) > 2:  # each panel counts from 0
-        extent = grid.shape[axis - 2]
-        inner = [(start + n + 1 - axis, n) for start in range(0, count, extent + 1) for n in range(0, extent, step)]
+        extent, pitch = grid.shape[axis - 2], grid.pitch[axis]
+        inner = [
+            (start + n, n)
+            for start in range(0 if axis else pitch - extent, count, pitch)
+            for n in range(0, extent, step)
+        ]
         ticks = (
             {"tickvals": [p for p, _ in inner], "ticktext": [n for _, n in inner]}
             if step <= extent
             else {"tickvals": []}
         )
     ends = [-0.5, count - 0.5]
-    title = (grid.axes[0], _column_title(grid))[axis]
+    title = _axis_names(grid)[axis]
     return ticks | {
         "range": ends if axis else ends[::-1],
         "side": "top" if axis else "left",
@@ -145,7 +151,7 @@ def _headings(grid: Grid, x: str, y: str, height: float, width: float) -> list[d
     small = {"font": {"size": 11, "color": MUTED}}
     notes = []
     if grid.title:
-        above = _TICKS + 3 + 16 * bool(_column_title(grid))
+        above = _TICKS + 3 + 16 * bool(_axis_names(grid)[1])
         notes.append(
             note(
                 f"<b>{escape(shorten(grid.title, max(24, int(width / 7))))}</b>",
@@ -156,15 +162,15 @@ def _headings(grid: Grid, x: str, y: str, height: float, width: float) -> list[d
                 **corner,
             )
         )
-    if grid.axes[1] in _CORNER_TITLES:
-        notes.append(note(grid.axes[1], 0, 1, xanchor="right", xshift=-5, yshift=3, **corner, **small))
+    if names := _axis_names(grid)[2]:
+        notes.append(note(escape(names), 0, 1, xanchor="right", xshift=-5, yshift=3, **corner, **small))
     panels = math.prod(grid.shape[:-2])
-    if len(grid.shape) > 2 and panels <= 64 and height / len(grid.places) >= 9:
+    if len(grid.shape) > 2 and panels <= 64 and height / len(grid.places) * (grid.pitch[0] - grid.shape[-2]) >= 11:
         for panel in range(panels):
             down, across = divmod(panel, grid.panels[1])
             index = ", ".join(map(str, np.unravel_index(panel, grid.shape[:-2])))
-            at = across * (grid.shape[-1] + 1) - 0.5, down * (grid.shape[-2] + 1) + 0.5
-            notes.append(note(f"[{index}]", *at, xref=x, yref=y, xanchor="left", yanchor="bottom", **small))
+            at = across * grid.pitch[1] - 0.5, (down + 1) * grid.pitch[0] - grid.shape[-2] - 0.5
+            notes.append(note(f"[{index}, :, :]", *at, xref=x, yref=y, xanchor="left", yanchor="bottom", **small))
     return notes
 
 

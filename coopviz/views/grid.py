@@ -65,9 +65,17 @@ class Grid:
         count, across = math.prod(self.shape[:-2]), max(1, _PANEL_COLUMNS // (self.shape[-1] + 1))
         if len(self.shape) == 4 and self.shape[1] <= across:
             return self.shape[0], self.shape[1]
-        across = min(count, max(across, math.isqrt(math.prod(self.shape)) // (self.shape[-1] + 1)))
+        across = min(count, max(across, math.ceil(math.sqrt(math.prod(self.shape)) / self.shape[-1])))
         down = -(-count // across)
         return down, -(-count // down)
+
+    @property
+    def pitch(self) -> tuple[int, int]:
+        """The rows and columns from one panel to the next, with the gap above it, which holds its heading."""
+        height, width = (
+            extent + -(-count * extent // 36) for count, extent in zip(self.panels, self.shape[-2:], strict=True)
+        )
+        return min(height, self.shape[-2] * 5 // 4 + 1), min(width, self.shape[-1] * 5 // 4 + 1)
 
     @cached_property
     def places(self) -> np.ndarray:
@@ -82,8 +90,9 @@ class Grid:
         (down, across), (height, width) = self.panels, self.shape[-2:]
         cells = np.pad(cells, (0, down * across * height * width - size), constant_values=-1)
         panels = cells.reshape(down, across, height, width).transpose(0, 2, 1, 3)
-        spaced = np.pad(panels, ((0, 0), (1, 0), (0, 0), (0, 1)), constant_values=-1)  # the row above holds a heading
-        return spaced.reshape(down * (height + 1), -1)[:, :-1]
+        above, beside = self.pitch[0] - height, self.pitch[1] - width
+        spaced = np.pad(panels, ((0, 0), (above, 0), (0, 0), (0, beside)), constant_values=-1)
+        return spaced.reshape(down * self.pitch[0], -1)[:, :-beside]
 
     @cached_property
     def counts(self) -> np.ndarray:

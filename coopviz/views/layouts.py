@@ -20,6 +20,7 @@ def draw_layout(layout: Layout, *, color: str | None = None) -> Page:
     if layout.replicate > 1:
         facts.append(f"up to {layout.replicate:,} holders an element")
     caption = " · ".join([*filter(None, facts), "T = thread, r = slot (register)"])
+    color = color or ("warp" if layout.threads > layout.warp_size else "thread")
     figure = grid_figure(tile_grid(layout), holders_grid(layout), color=color)
     return Page([figure], title=_title(layout), caption=caption)
 
@@ -112,11 +113,14 @@ def _wrap(size: int) -> int:
 
 
 def _thread_colors(warp_size: int) -> dict[str, Colors]:
-    # 31 colours, so that the same lane of two warps differs
-    return {
-        "warp": by_warp(warp_size),
-        "thread": Colors("thread", RAMPS[:31], note="colour = thread, repeating every 31"),
-    }
+    fills = [
+        *(dark for _, dark in RAMPS[:8]),
+        *(light for light, _ in RAMPS[:8]),
+        *(dark for _, dark in RAMPS[16:24]),
+        GREY,
+    ]
+    note = f"colour = thread, repeating every {len(fills)}"  # an odd number, so the same lane of two warps differs
+    return {"warp": by_warp(warp_size), "thread": Colors("thread", tuple(zip(fills, fills, strict=True)), note=note)}
 
 
 def _thread_counts(threads: list[np.ndarray]) -> np.ndarray:

@@ -8,7 +8,7 @@
 // A click sends a bubbling "coopviz-pick" event from the graph, with detail {grid, cell}.
 coopviz.linked ??= (() => {
   const {element, unpack} = coopviz;
-  const INK = "#10151c", EMPTY = "rgba(128,138,153,.16)", SMALL = 5, LISTED = 8;
+  const INK = "#10151c", EMPTY = "rgba(128,138,153,.16)", SMALL = 5, NARROW = 16, LISTED = 8;
   const rgb = hex => [1, 3, 5].map(at => parseInt(hex.slice(at, at + 2), 16));
   const clamp = (value, low, high) => Math.max(low, Math.min(high, value));
 
@@ -32,7 +32,7 @@ coopviz.linked ??= (() => {
   const fill = (grid, template, cell, entry = 0) => template.replace(/{(\w+)}/g, (_, name) => valueOf(grid, name, cell, entry));
   const colorsOf = (view, grid) => grid.colors.find(colors => colors.name === view.color) ?? grid.colors[0];
 
-  // Outlines on most cells would hide the picture, so such a mark keeps only its corner.
+  // Solid dots on most cells would hide the picture, so such a mark only tints them.
   const crowded = (grid, mark) => mark.cells.length > Math.max(32, grid.counts.length / 3);
 
   // A function from a cell's entry to its [r, g, b].
@@ -95,13 +95,15 @@ coopviz.linked ??= (() => {
 
   function drawCells(view, pen, grid, at) {
     const color = painter(view, grid), lit = new Set(grid.lit), gap = Math.min(at.w, at.h) >= 8 ? 1 : 0;
+    const [across, down] = [at.w, at.h].map(size => size >= 6 ? 1 : 0);
     const snap = value => Math.round(value * devicePixelRatio) / devicePixelRatio, boxes = new Map();
     const seam = (index, every) => every && index && index % every === 0 ? 3 : 0;
     for (let row = at.r0; row < at.r1; row++) for (let column = at.c0; column < at.c1; column++) {
       const x = snap(at.x(column)) + seam(column, grid.seams[1]), y = snap(at.y(row)) + seam(row, grid.seams[0]);
       const cell = cellAt(grid, row, column);
-      if (cell >= 0) boxes.set(cell, [x, y, snap(at.x(column + 1)) - x - gap, snap(at.y(row + 1)) - y - gap]);
+      if (cell >= 0) boxes.set(cell, [x, y, snap(at.x(column + 1)) - x - across, snap(at.y(row + 1)) - y - down]);
     }
+    const runs = at.w < NARROW ? joinRuns(grid, boxes) : boxes;
     for (const [cell, [x, y, w, h]] of boxes) {
       pen.fillStyle = grid.counts[cell] ? `rgb(${color(cell)})` : EMPTY;
       pen.fillRect(x, y, w, h);
@@ -117,13 +119,37 @@ coopviz.linked ??= (() => {
     Object.assign(pen, {strokeStyle: "#fff", fillStyle: "#141b26", lineWidth: gap ? 3 : 2, lineJoin: "round"});
     for (const box of within(lit)) pen.strokeRect(...box);
     for (const box of within(lit)) pen.fillRect(...box);
-    for (const mark of grid.marks) for (const [x, y, w, h] of within(mark.cells)) {
-      const corner = clamp(Math.min(w, h) * .36, 4, 9);
-      Object.assign(pen, {strokeStyle: mark.color, fillStyle: mark.color, lineWidth: gap ? 2 : 1.5});
-      pen.fill(new Path2D(`M${x + w} ${y}h${-corner}l${corner} ${corner}z`));
-      if (!crowded(grid, mark)) pen.strokeRect(x + 1, y + 1, w - 2, h - 2);
+    for (const mark of grid.marks) drawMark(pen, grid, at, mark, boxes);
+    if (grid.label && at.h >= 10) drawLabels(pen, grid, at, runs, lit);
+  }
+
+  // Narrow neighbours with the same first line, such as one thread's vector, lose the gaps between them and share it.
+  function joinRuns(grid, boxes) {
+    const runs = new Map(), key = cell => grid.counts[cell] ? fill(grid, grid.label.split("\n")[0], cell) : "";
+    let run, last, lastKey;
+    for (const [cell, box] of boxes) {
+      if (lastKey && key(cell) === lastKey && box[1] === last[1] && box[0] - last[0] - last[2] < 2) {
+        last[2] = box[0] - last[0];
+        run[2] = box[0] + box[2] - run[0];
+      } else runs.set(cell, run = [...box]);
+      [last, lastKey] = [box, key(cell)];
     }
-    if (grid.label && at.h >= 10 && at.w >= 10) drawLabels(pen, grid, at, boxes, lit);
+    return runs;
+  }
+
+  // A corner in each marked cell, and a line around each patch of them.
+  function drawMark(pen, grid, at, mark, boxes) {
+    const marked = new Set(mark.cells.filter(cell => boxes.has(cell))), thick = Math.min(at.w, at.h) < 12 ? 1 : 2;
+    const open = (row, column) => column < 0 || column >= grid.size[1] || !marked.has(cellAt(grid, row, column));
+    pen.fillStyle = mark.color;
+    for (const cell of marked) {
+      const [x, y, w, h] = boxes.get(cell), [row, column] = at.locate(cell), corner = clamp(Math.min(w, h) * .36, 3, 9);
+      pen.fill(new Path2D(`M${x + w} ${y + h}h${-corner}l${corner} ${-corner}z`));
+      if (open(row - 1, column)) pen.fillRect(x, y, w + 1, thick);
+      if (open(row + 1, column)) pen.fillRect(x, y + h - thick, w + 1, thick);
+      if (open(row, column - 1)) pen.fillRect(x, y, thick, h + 1);
+      if (open(row, column + 1)) pen.fillRect(x + w - thick, y, thick, h + 1);
+    }
   }
 
   // The fullest form of the labels that fits: on one line or two, then the first line alone, then its number alone.
@@ -131,6 +157,7 @@ coopviz.linked ??= (() => {
     const cells = [...boxes.keys()].filter(cell => grid.counts[cell]);
     const parts = cells.map(cell => fill(grid, grid.label, cell).split("\n"));
     const copies = n => grid.counts[cells[n]] > 1 ? ` ×${grid.counts[cells[n]]}` : "";
+    const widths = cells.map(cell => boxes.get(cell)[2]).sort((a, b) => a - b), width = widths[widths.length >> 3] + 1;
     const forms = [
       [at.h < 22 ? 8 : 12, (lines, n) => [lines.join(" ") + copies(n)]],
       [8, (lines, n) => lines.with(-1, lines.at(-1) + copies(n))],
@@ -140,15 +167,15 @@ coopviz.linked ??= (() => {
     ];
     const family = getComputedStyle(pen.canvas).fontFamily;
     Object.assign(pen, {font: `500 10px ${family}`, textAlign: "center", textBaseline: "middle"});
-    for (const [least, form] of forms) {
+    for (const [least, form] of forms.slice(at.w < NARROW ? 3 : 0)) {
       const labels = parts.map(form), longest = labels.flat().reduce((a, b) => b.length > a.length ? b : a, "");
       const wide = pen.measureText(longest.replace(/\d/g, "0")).width / 10;
-      const size = Math.min(12, (at.w * .92 - 2) / wide, (at.h - 2) / (labels[0]?.length ?? 1) / 1.12);
-      if (size < least) continue;
+      const size = Math.min(12, (width * .92 - 2) / wide, (at.h - 2) / (labels[0]?.length ?? 1) / 1.12);
+      if (!(size >= least)) continue;
       pen.font = `500 ${size}px ${family}`;
       labels.forEach((lines, n) => {
         const [x, y, w, h] = boxes.get(cells[n]);
-        lines.forEach((line, k) => {
+        if (w + 2 >= width) lines.forEach((line, k) => {
           pen.fillStyle = (lit.has(cells[n]) ? "#ffffff" : INK) + (k ? "b8" : "");
           pen.fillText(line, x + w / 2, y + h / 2 + (k - (lines.length - 1) / 2) * size * 1.08 + .5);
         });
@@ -222,7 +249,7 @@ coopviz.linked ??= (() => {
     draw(view);
   }
 
-  function describe({grid, cell}) {
+  function describe(grid, cell) {
     const count = grid.counts[cell], coordinates = [];
     grid.shape.reduceRight((rest, extent) => (coordinates.unshift(rest % extent), Math.floor(rest / extent)), cell);
     const lacking = !count && Object.keys(grid.fields).some(name => grid.heading.includes(`{${name}}`));
@@ -230,7 +257,13 @@ coopviz.linked ??= (() => {
     for (let entry = 0; entry < Math.min(count, LISTED); entry++) lines.push(fill(grid, grid.hover, cell, entry));
     if (count > LISTED) lines.push(`and ${count - LISTED} more`);
     if (!count) lines.push(grid.empty);
-    return lines.concat(grid.marks.filter(mark => mark.cells.includes(cell)).map(mark => mark.name)).filter(Boolean).join("\n");
+    return lines;
+  }
+
+  function tooltip(view, {grid, cell}) {
+    const twins = view.grids.filter(other => other !== grid && grid.twin && other.twin === grid.twin);
+    const texts = new Set([grid, ...twins].map(each => describe(each, cell).filter(Boolean).join("\n")));
+    return [...texts, ...grid.marks.filter(mark => mark.cells.includes(cell)).map(mark => `⚑ ${mark.name}`)].join("\n");
   }
 
   function find(view, event) {
@@ -251,7 +284,7 @@ coopviz.linked ??= (() => {
   function hover(view, found) {
     const {tip, canvas} = view, moved = !same(found, view.hovered);
     view.hovered = found;
-    if (moved) tip.textContent = found ? describe(found) : "";
+    if (moved) tip.textContent = found ? tooltip(view, found) : "";
     if (moved && !view.pinned) light(view);
     if (!found) return;
     const beside = (at, size, room) => `${Math.max(0, at + 18 + size > room ? at - 14 - size : at + 18)}px`;
@@ -283,7 +316,7 @@ coopviz.linked ??= (() => {
       keys.set(colors.note, null);
       colors.names.forEach((name, n) => keys.set(name, {background: colors.ramps[n][1]}));
     }
-    for (const mark of view.grids.flatMap(grid => grid.marks)) keys.set(mark.name, {border: `1px solid ${mark.color}`, background: `linear-gradient(225deg, ${mark.color} 35%, #fff 35%)`});
+    for (const mark of view.grids.flatMap(grid => grid.marks)) keys.set(mark.name, {border: `1px solid ${mark.color}`, background: `linear-gradient(315deg, ${mark.color} 35%, #fff 35%)`});
     keys.delete("");
     const legend = [...keys].map(([name, style]) => {
       const key = element("span", "cv-key", name);
@@ -291,7 +324,7 @@ coopviz.linked ??= (() => {
       return key;
     });
     const opens = view.grids.some(grid => grid.opens);
-    const hint = view.pinned && !opens ? "pinned: click it again to let go" : `click to ${opens ? "open" : "pin"}, drag to zoom`;
+    const hint = `click to ${opens ? "open" : view.pinned ? "unpin" : "pin"} · drag to zoom · double-click to reset`;
     view.bar.replaceChildren(...names.size ? [switcher] : [], ...legend, element("span", "cv-hint", hint));
   }
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from coopviz.model.report import Drawable
+from coopviz.model.report import Drawable, Report
 
 if TYPE_CHECKING:
     from coopviz.views.page import Page
@@ -13,9 +13,17 @@ PLOTLY = "application/vnd.plotly.v1+json"
 
 
 def attach() -> None:
-    """Make every layout, kernel and result draw itself when it is left last in a cell."""
+    """Make every layout, kernel and result draw itself when it is left last in a cell, and give reports Markdown."""
     for name, method in {"_ipython_display_": _display, "_repr_mimebundle_": _bundle}.items():
         setattr(Drawable, name, method)
+    Report.to_markdown = to_markdown  # type: ignore[attr-defined]
+
+
+def to_markdown(report: Report) -> str:
+    """The verdict, findings and witnesses as Markdown, for a bug report."""
+    from coopviz.views import records
+
+    return records.to_markdown(report)
 
 
 def show(page: Page, theme: str, text: str) -> None:
@@ -29,19 +37,19 @@ def outputs(page: Page, theme: str, text: str) -> list[dict[str, Any]]:
     """A page as notebook outputs. Each figure is an output of Plotly's own type, which shows even without scripts."""
     import plotly.graph_objects as go
 
-    from coopviz.views.page import Page, assets, header, render, wrapper
+    from coopviz.views.page import Page, assets, figure_of, header, render, wrapper
     from coopviz.views.theme import blank
 
     bundles: list[dict[str, Any]] = []
     markup = assets(page)
     for part in page.walk(folded=False):
-        if isinstance(part, go.Figure):
-            bundles += [{"text/html": wrapper(markup, theme)}] * bool(markup) + [_figure(part, theme)]
-            markup = ""
-        elif isinstance(part, Page):
+        if isinstance(part, Page):
             markup += header(part) if part.title else ""
-        else:
+        elif not isinstance(part, go.Figure):
             markup += render(part, theme)
+        if (figure := figure_of(part)) is not None:
+            bundles += [{"text/html": wrapper(markup, theme)}] * bool(markup) + [_figure(figure, theme)]
+            markup = ""
     bundles += [{"text/html": wrapper(markup, theme)}] * bool(markup)
     if len(bundles) == 1 and any(isinstance(part, go.Figure) for part in page.walk()):
         # Folded figures borrow the plotly.js of JupyterLab, which loads it only for an output of Plotly's type.

@@ -29,6 +29,8 @@ window.coopviz ??= (() => {
   }
 
   function appeared(node) {
+    // A long file is shown while it is still being read, and the data may not be whole yet.
+    if (document.readyState === "loading") return document.addEventListener("DOMContentLoaded", () => appeared(node));
     if (node.matches(".plot-container")) return adopt(node.parentNode);
     if (node.matches(".cv, .plot-img")) return wake(node.closest(".jp-OutputArea"));
     if (started.has(node) || !widgets[node.dataset.cv]) return;

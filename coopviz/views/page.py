@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass
 from importlib.resources import files
 from typing import Any
@@ -24,6 +24,7 @@ class Html:
 
     With `widget="name"`, the function that a script gave to `coopviz.define("name", (element, data) => ...)` runs
     once, when the markup first shows. It must listen only on its own elements, so that it goes away with them.
+    `still` builds the figure that stands in where scripts do not run; in a notebook it is the very next output.
     """
 
     markup: str
@@ -31,6 +32,7 @@ class Html:
     widget: str = ""
     data: Any = None
     assets: Sequence[str] = ()
+    still: Callable[[], go.Figure] | None = None
 
 
 @dataclass(frozen=True)
@@ -68,6 +70,11 @@ class Page:
             if folded and isinstance(part, Sections):
                 for page in part.pages:
                     yield from page.walk()
+
+
+def figure_of(part: go.Figure | Html | Sections | Page) -> go.Figure | None:
+    """The part as a plain figure, if it is one or has one to stand in for it."""
+    return part if isinstance(part, go.Figure) else part.still() if isinstance(part, Html) and part.still else None
 
 
 def preformatted(text: str) -> Html:

@@ -12,19 +12,22 @@ from coopviz.views.figure import grid_figure
 from coopviz.views.grid import Grid, Mark
 from coopviz.views.layouts import holders_grid, memory_grid, tile_grid
 from coopviz.views.page import Page
-from coopviz.views.theme import CELL_INK, PURPLE, RAMPS, Colors, by_warp, categories
+from coopviz.views.theme import BLUE, PURPLE, RAMPS, RED, Colors, by_warp, categories
 
 
 def draw_diff(result: Diff, *, color: str | None = None) -> Page:
     marks = [Mark("differs", np.flatnonzero(result.cells))]
     grids = [
         (tile_grid if isinstance(side, Layout) else memory_grid)(
-            side, title=f"{letter}: {side._label()}", twin="tile", marks=marks
+            side, title=f"{letter}: {side._label()}", name=side.name or letter, twin="tile", marks=marks
         )
         for letter, side in (("a", result.a), ("b", result.b))
     ]
     strip = [holders_grid(result.a, result.b)] if isinstance(result.a, Layout) and isinstance(result.b, Layout) else []
-    return Page([grid_figure(grids, *strip, color=color)], caption=" · ".join(result._details()))
+    return Page(
+        [grid_figure(grids, *strip, color=color)],
+        caption=" · ".join(result._details()),
+    )
 
 
 def draw_covers(result: Covers, *, color: str | None = None) -> Page:
@@ -48,7 +51,10 @@ def draw_covers(result: Covers, *, color: str | None = None) -> Page:
             buffer, title=f"buffer: {buffer._label()}", marks=[Mark(lacking, np.flatnonzero(result.buffer_cells))]
         ),
     ]
-    return Page([grid_figure(grids, holders_grid(loop, buffer), color=color)], caption=" · ".join(result._details()))
+    return Page(
+        [grid_figure(grids, holders_grid(loop, buffer), color=color)],
+        caption=" · ".join(result._details()),
+    )
 
 
 def draw_banks(result: Banks, *, color: str | None = None) -> Page:
@@ -68,7 +74,7 @@ def draw_banks(result: Banks, *, color: str | None = None) -> Page:
         title="the bank of each element",
         label="{bank}",
         hover="thread {thread} · slot {slot} · bank {bank} · {ways}-way",
-        marks=[Mark(f"the {which} phase", np.unique(elements), CELL_INK)],
+        marks=[Mark(f"the {which} phase", np.unique(elements), RED if result.ways > 1 else BLUE)],
         cell=(22, 44),
         height=480,
     )
@@ -80,8 +86,8 @@ def draw_banks(result: Banks, *, color: str | None = None) -> Page:
     load = np.bincount(distinct % BANKS)[word % BANKS]
     passes = Grid(
         (int(turn.max()) + 1, BANKS),
-        {"thread": thread, "word": word, "bank": word % BANKS, "level": np.digitize(load, [2, 3, 5])},
-        colors,
+        {"thread": thread, "word": word, "level": np.digitize(load, [2, 3, 5])},
+        {"conflicts": colors["conflicts"]},
         cells=turn * BANKS + word % BANKS,
         label="T{thread}",
         heading="bank {column}",

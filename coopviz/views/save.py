@@ -70,6 +70,7 @@ def _image(page: Page, kind: str, theme: str) -> bytes:
     if len(figures) > _MOST_STILLS:
         raise InputError(f"an image holds at most {_MOST_STILLS} pictures, not {len(figures)}: save as .html instead")
     for figure in figures:
+        figure.frames = []
         label_cells(figure)
     if len(figures) == 1:
         return _photograph(figures, kind)[0]

@@ -36,9 +36,14 @@ def _window_grid(window: Window, boolean: bool) -> Grid:
     fixed = ", ".join(f"{name} = {value}" for name, value in window.fixed.items())
     look: dict[str, Any]
     if boolean:
-        fields = {"holds": values[0].astype(int), "says": np.where(values[0], "holds", "fails")}
+        fields = {
+            "holds": values[0].astype(int),
+            "says": np.where(values[0], "holds", "fails"),
+            "sign": np.where(values[0], "✓", "✗"),
+        }
         look = {
             "colors": categories("holds", {"fails": RAMPS[3][1], "holds": RAMPS[2][0]}),
+            "label": "{sign}",
             "hover": "the claim {says}",
         }
         title = f"where {fixed}" if fixed else ""
@@ -47,7 +52,7 @@ def _window_grid(window: Window, boolean: bool) -> Grid:
         fields["all"] = np.unique([*map(_ranks, values)], axis=1, return_inverse=True)[1].ravel()
         names = [f"{{value{n}}}" for n in range(len(values))]
         colors = Colors("rank", note="each cell has its values; hovering lights the cells with the same ones")
-        look = {"colors": colors, "label": "\n".join(names[:3]), "hover": ", ".join(names), "link": "all"}
+        look = {"colors": colors, "label": ", ".join(names), "hover": ", ".join(names), "link": "all"}
         title = ", ".join(shorten(text, 36) for text in window.values) + f" where {fixed}" * bool(fixed)
     return _point_grid(points, fields, "counterexample", marked[window.inside], title=title, **look)
 
