@@ -10,6 +10,7 @@ import torch
 
 import coopviz as cv
 from coopviz.workflows.gpu import Gpu
+from coopviz.workflows.launch import cleared
 
 LENGTHS = (8, 24, 32, 48, 96, 256, 1000, 4096, 65536)
 ROUNDS = 15
@@ -21,8 +22,8 @@ def measure(gpu, data, length):
     tiles = data[: data.size // layout.size * layout.size].reshape(-1, *layout.shape)
     rows, spare = tiles.reshape(-1, length), cupy.empty_like(tiles)
     tensor, y = torch.from_dlpack(rows), cupy.full(len(rows), np.nan, data.dtype)
-    kernel = cv.reduction(layout, 1, dtype=data.dtype)._fitted({"x": tiles})
-    launch = gpu.launcher(kernel, kernel.name)
+    checked = cleared(cv.reduction(layout, 1, dtype=data.dtype), {"x": tiles}, force=False)
+    launch = gpu.launcher(checked.trace.kernel, checked.signature)
     calls = [lambda: launch([tiles, y]), lambda: rows.sum(1), lambda: tensor.sum(1), lambda: cupy.copyto(spare, tiles)]
     seconds = np.median(gpu.times(calls, ROUNDS), axis=1)
     exact = rows.sum(1, dtype="float64")

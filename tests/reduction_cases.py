@@ -88,7 +88,8 @@ def tile_cases():
 
 
 def tile_reference(kernel, x):
-    return reference(kernel.expect.op, x, tuple(axis - len(kernel.layout.shape) for axis in kernel.axis))
+    axes = tuple(axis - len(kernel.layout.shape) for axis in kernel.axis)
+    return np.atleast_1d(reference(kernel.expect.op, x, axes))
 
 
 SCOPES = [

@@ -2,13 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from typing import Any
 
+import ml_dtypes
 import numpy as np
 
 from coopviz.model.kernel import Kernel
-from coopviz.model.report import Report, Result
+from coopviz.model.report import Finding, Report, Result, plural
+from coopviz.reductions.members import GroupExpect
 from coopviz.simulator.trace import Trace
+from coopviz.workflows.gpu import Gpu
+from coopviz.workflows.launch import cleared
+
+_SHOWN = 8
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -26,3 +34,89 @@ class Run(Result):
     agrees: bool | None
     _output: str | None  # the array to show: the expected output, or else the first that the kernel may write
     _differing: dict[str, np.ndarray]  # for each compared array, the flat entries at which the two differ
+
+    def _details(self) -> list[str]:
+        if self._output is None:
+            return []
+        lines = [f"GPU:       {self._output} = {_first(self.arrays[self._output])}"]
+        if self.agrees is not None:
+            lines.append(f"simulated: {self._output} = {_first(self.simulation.arrays[self._output])}")
+        return lines + ["The GPU gives the simulation's result, bit for bit."] * bool(self.agrees)
+
+
+def run(kernel: Kernel, args: Mapping[str, Any] | None = None, *, force: bool = False) -> Run:
+    """Simulate `kernel`, launch it on the GPU, and compare the two. `args` is as for `cv.simulate`, or has CuPy arrays.
+
+    A kernel with a barrier, mask or bounds fault is refused with InputError, and so is one that is `unknown` unless
+    `force` is set. Without CuPy or a GPU, a kernel that passes raises NoGpuError.
+    """
+    launch = cleared(kernel, args, force)
+    trace, gpu = launch.trace, Gpu()
+    kernel, expect = trace.kernel, trace.kernel.expect
+    with gpu.reporting():
+        on_gpu = gpu.upload(launch.arguments, launch.writable)
+        gpu.launcher(kernel, launch.signature)(list(on_gpu.values()))
+        gpu.synchronize()
+        arrays = {name: on_gpu[name].get() for name in launch.arrays}
+    if isinstance(expect, GroupExpect):
+        empty = np.ones(arrays["y"].shape, bool)
+        empty.flat[: expect.shape[0]] = expect._groups()[1] < 0
+        arrays["y"] = np.ma.masked_array(arrays["y"], empty)
+
+    finished = trace._outputs is not None or (trace.arrays and all(f.severity != "unknown" for f in trace.findings))
+    differing = {name: _differing(arrays[name], trace.arrays[name]) for name in launch.writable if finished}
+    agrees = not any(entries.size for entries in differing.values()) if finished else None
+    findings = (*trace.findings, *_comparison(trace, arrays, differing))
+    report = Report(f"{trace.report.subject}, on the {gpu.name}", findings)
+    output = (
+        trace._outputs.output if trace._outputs else (expect and expect.output) or next(iter(launch.writable), None)
+    )
+    return Run(report, kernel, gpu.name, arrays, trace, agrees, output, differing)
+
+
+def _differing(real: np.ndarray, simulated: np.ndarray) -> np.ndarray:
+    """The entries whose bits differ. One NaN is as good as another."""
+    a, b = (np.ma.getdata(array).ravel() for array in (real, simulated))
+    bits = f"u{a.itemsize}"
+    return np.flatnonzero((a.view(bits) != b.view(bits)) & ((a == a) | (b == b)))
+
+
+def _comparison(trace: Trace, arrays: dict[str, np.ndarray], differing: dict[str, np.ndarray]) -> Iterator[Finding]:
+    excuse = next((f.code for f in trace.findings if f.code in ("race", "undefined")), None)
+    for name, entries in differing.items():
+        if not entries.size:
+            continue
+        real, simulated = (np.ma.getdata(array).ravel() for array in (arrays[name], trace.arrays[name]))
+        far = entries[~_within_rounding(real, simulated)[entries]]
+        entry = (far if far.size else entries)[0]
+        message = (
+            f"the GPU differs from the simulation in {plural(entries.size, 'element')} of {name}: "
+            f"{name}[{entry}] is {real[entry]}, not {simulated[entry]}"
+        )
+        witness = {
+            "array": name,
+            "entries": entries[:4096],
+            "gpu": str(real[entry]),
+            "simulated": str(simulated[entry]),
+        }
+        if not far.size:
+            yield Finding("differs", "note", f"{message}, which is within rounding", witness)
+        elif excuse:
+            yield Finding("differs", "note", f"{message}, as the {excuse} fault allows", witness)
+        else:
+            yield Finding("differs", "unknown", f"{message}, so the simulation's verdict may not hold", witness)
+
+
+def _within_rounding(real: np.ndarray, simulated: np.ndarray) -> np.ndarray:
+    """Whether a difference lies in the lower half of the digits of the array's largest number."""
+    if real.dtype.kind in "iub":
+        return real == simulated
+    limits, wide = ml_dtypes.finfo(real.dtype), simulated.astype(np.float64)
+    largest = np.abs(wide[np.isfinite(wide)]).max(initial=0)
+    return np.isclose(
+        real.astype(np.float64), wide, rtol=0, atol=float(limits.eps) ** 0.5 * largest + float(limits.tiny)
+    )
+
+
+def _first(array: np.ndarray) -> str:
+    return f"[{', '.join(map(str, array.ravel()[:_SHOWN]))}{', ...' * (array.size > _SHOWN)}]"
