@@ -7,6 +7,7 @@ The names in `__all__` are the public interface; the modules below are private. 
 from importlib import import_module as _import_module
 from typing import Any as _Any
 
+from coopviz.views.magic import register as _register
 from coopviz.views.notebook import attach as _attach
 
 _HOMES = {
@@ -58,4 +59,10 @@ def __dir__() -> list[str]:
     return __all__
 
 
+def load_ipython_extension(_shell: _Any) -> None:
+    """`%load_ext coopviz` does what importing it does."""
+    _register()
+
+
 _attach()
+_register()

@@ -14,8 +14,8 @@ from coopviz.errors import InputError
 from coopviz.model.report import Result
 from coopviz.text import decode, read_file
 from coopviz.workflows.check import contents
+from coopviz.workflows.flags import Flags, add_kernel_flags, simulate_flagged
 from coopviz.workflows.lab import copy_notebooks, open_lab
-from coopviz.workflows.launch import Flags, add_kernel_flags, simulate_flagged
 
 STATUS = {"ok": 0, "faulty": 1, "unknown": 3}
 BAD_INPUT, INTERRUPTED = 2, 130

@@ -18,7 +18,7 @@ from coopviz.readers.presets import PRESETS
 from coopviz.views.notebook import outputs
 from coopviz.views.plot import page
 from coopviz.views.theme import VERDICT_COLORS, escape
-from coopviz.workflows.launch import numbers
+from coopviz.workflows.flags import numbers
 from coopviz.workflows.sweep import as_ranges
 
 _LEAST_HEIGHT = "420px"  # so that the page does not jump while a picture is replaced
