@@ -216,3 +216,11 @@ def test_solving_yields_to_an_interrupt():
     threading.Timer(0.5, _thread.interrupt_main).start()
     with pytest.raises(KeyboardInterrupt):
         solver.solve()
+
+
+def test_sympys_own_expressions_are_read_where_they_are_whole_numbers():
+    i, j = sympy.symbols("i j", integer=True)
+    claim = (sympy.floor((i + 1) / 3) + i % 4 < j**2) | sympy.Eq(i, j)
+    assert values(DOMAIN.read(claim)) == plain_python("(i + 1) // 3 + i % 4 < j * j or i == j")
+    with pytest.raises(cv.InputError, match="no integer operation"):
+        DOMAIN.read(i / 2)

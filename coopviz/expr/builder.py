@@ -15,6 +15,7 @@ MAX_SYNTAX_DEPTH = 250
 MAX_DEPTH = 100
 MAX_NODES = 20_000
 MAX_BITS = 512
+MAX_POWER = 64
 
 COMPARISONS: dict[str, Callable[[Expr, Expr], Expr]] = {
     "<": n.Lt,

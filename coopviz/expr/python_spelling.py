@@ -13,7 +13,7 @@ from collections.abc import Callable
 from sympy import Expr, Integer
 
 from coopviz.expr import nodes as n
-from coopviz.expr.builder import COMPARISONS, Builder
+from coopviz.expr.builder import COMPARISONS, MAX_POWER, Builder
 
 _BINARY: dict[type, Callable[[Expr, Expr], Expr]] = {
     ast.Add: operator.add,
@@ -50,7 +50,6 @@ _CALLS: dict[str, tuple[int, Callable[..., Expr]]] = {  # keyed in lower case, w
     for name in names.split()
 }
 _INTEGER_TYPE = re.compile(r"(u?)int(8|16|32|64)")
-_MAX_POWER = 64
 
 
 class PythonReader(Builder):
@@ -102,8 +101,8 @@ class PythonReader(Builder):
     def _power(self, base: Expr, power: Expr, position: int) -> Expr:
         if base == 2:
             return n.Shl(1, power)
-        if not power.is_Integer or not 0 <= power <= _MAX_POWER:
-            raise self.error(f"expected a constant power within the limit of 0 to {_MAX_POWER}", position)
+        if not power.is_Integer or not 0 <= power <= MAX_POWER:
+            raise self.error(f"expected a constant power within the limit of 0 to {MAX_POWER}", position)
         return base**power
 
     def _call(self, name: str, node: ast.Call, read: Callable[[ast.expr], Expr]) -> Expr:

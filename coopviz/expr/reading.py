@@ -13,7 +13,7 @@ from sympy import Expr
 from coopviz.errors import InputError, one_of
 from coopviz.expr import nodes as n
 from coopviz.expr.bounds import Ranges, narrow
-from coopviz.expr.builder import MAX_LENGTH, Builder
+from coopviz.expr.builder import COMPARISONS, MAX_LENGTH, MAX_POWER, Builder
 from coopviz.expr.python_spelling import PythonReader
 from coopviz.text import clean
 
@@ -23,13 +23,13 @@ _ONLY_C = re.compile(
     r"|\(\s*(?:int|uint|long|short|char|bool|signed|size_t|u?int\d+_t)\b[\w\s]*\)|\bu?int\d+_t\b"
 )
 _CUDA_NAME = re.compile(r"\b(?:threadIdx|blockIdx|blockDim|gridDim)\.|\bwarpSize\b")
+_FROM_SYMPY: dict[type, Any] = {sympy.Mod: n.FloorMod, sympy.And: n.all_of, sympy.Or: n.any_of, sympy.Not: n.Not}
 
 
 def read(source: Any, ranges: Ranges, meanings: Mapping[str, str | int], spelling: str | None = None) -> Expr:
     """An expression over the variables in `ranges`. `spelling` is "python", "c", or None to tell from the text."""
     if isinstance(source, sympy.Basic):
-        builder = Builder(str(source), ranges, meanings)
-        return _adopt(source, builder)
+        return _adopt(source, Builder(str(source), ranges, meanings))
     if isinstance(source, numbers.Integral):
         return Builder("", ranges, meanings).checked(sympy.Integer(int(source)), 0)
     if not isinstance(source, str):
@@ -66,7 +66,13 @@ def _adopt(expr: Any, builder: Builder) -> Expr:
         return builder.name(expr.name, builder.text.find(expr.name))
     if expr.is_Integer:
         return builder.checked(expr, 0)
-    power = expr.is_Pow and expr.exp.is_Integer and 0 <= expr.exp <= 64
-    if not (expr.is_Add or expr.is_Mul or power or isinstance(expr, n.Node)):
+    args, build = expr.args, _FROM_SYMPY.get(type(expr))
+    if expr.is_Relational:
+        build = COMPARISONS[expr.rel_op]
+    elif isinstance(expr, sympy.floor):
+        args, build = sympy.fraction(sympy.together(args[0])), n.FloorDiv
+    elif expr.is_Add or expr.is_Mul or isinstance(expr, n.Node) or (expr.is_Pow and expr.exp in range(MAX_POWER + 1)):
+        build = expr.func
+    if build is None:
         raise builder.error(f"SymPy's `{expr}` is no integer operation that coopviz reads: pass it as text", 0)
-    return builder.checked(expr.func(*(_adopt(arg, builder) for arg in expr.args)), 0)
+    return builder.checked(build(*(_adopt(arg, builder) for arg in args)), 0)
