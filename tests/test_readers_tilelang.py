@@ -47,6 +47,8 @@ THREAD = "_rep * 32 + _i * 8 + _j"
         "forward_index: (T.int64(0),), thread_range: range(min=0, ext=64))",
         "tl.Fragment(input_size=(4, 8), forward_vars=(m, n), forward_index=(0,), replicate_var=r, "
         "forward_thread=r * 32 + m * 8 + n, replicate_size=2, thread_range=None)",
+        f"Fragment Shape: [4, 8] -> [1] -> replicate: 2 -> thread: 64 -> forward_thread: {THREAD} "
+        "-> forward_index: [0] -> thread_range: I.Range(0, 64)",
         f"  Shape: [4, 8] -> [1]\n  Thread: {THREAD}\n  Index:  [0]\n  Replicate:  2 (partials)",
         f"  Shape: (4, 8) -> (1,)\n  Thread: {THREAD}\n  Index:  (0,)\n  Replicate:  2\n42\n",
     ],
@@ -61,6 +63,7 @@ def test_the_forms_of_older_releases():
     assert cv.parse("Fragment<thread=_i * 4 + _j // 2, index=[_j % 2]>", shape=(4, 8)) == plain
     assert cv.parse("x inferred layout:\n Shape: [4, 8] -> [2]\n Thread: _i * 4 + _j // 2\n Index: [_j % 2]") == plain
     transposed = cv.MemoryLayout((4, 8), "j * 4 + i")
+    assert cv.parse("Layout Shape: [4, 8] -> [8, 4] -> [_j, _i]") == transposed
     assert cv.parse("Layout<[4, 8]->[8, 4], [_i, _j] -> [_j, _i]>") == transposed
     assert cv.parse("tl.Layout(input_size=(4, 8), forward_vars=(_i, _j), forward_index=(_j, _i))") == transposed
 

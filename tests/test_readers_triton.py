@@ -101,6 +101,7 @@ def test_an_unsupported_encoding_is_named_and_the_rest_is_kept():
         (TENSOR.replace("[4, 1]", "[1073741824, 1]"), "limit"),
         (TENSOR.replace("[1, 0]", "[1, 1]"), "each of the 2 axes once"),
         (TENSOR.replace("]}>", "], CGALayout = [[1, 0]]}>"), "several CTAs"),
+        (TENSOR.replace("]}>", "], skew = 2}>"), "field skew"),
         ("#a = #ttg.slice<{dim = 0, parent = #a}>\ntensor<4xf32, #a>", "its own"),
         ("tensor<16x16xf32, #ttg.nvidia_mma<{versionMajor = 1, warpsPerCTA = [1, 1]}>>", "version 1"),
     ],

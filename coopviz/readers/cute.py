@@ -190,7 +190,8 @@ def _composed(options: Options, *steps: tuple[str, ...]) -> AnyLayout:
     widths = [integer(step[1], "a pointer's element width") for step in steps if step[0] == "pointer"]
     unit = options.swizzle_unit or ("bytes" if widths else "elements")
     element_bits = widths[0] if widths else options.element_bits
-    values, notes = _Strided.read(steps[-1][1]).grid(), []
+    values = _Strided.read(steps[-1][1]).grid()
+    notes: list[Finding] = []
     for kind, *parts in reversed(steps[:-1]):
         if kind == "offset":
             values = values + integer(parts[0], "an offset")

@@ -237,12 +237,12 @@ def shared_layout(encoding: Encoding, shape: Shape) -> MemoryLayout:
 
     Axes before the encoding's own are the stages of a pipeline.
     """
-    if encoding.kind == "swizzled_shared" and not encoding.fields.get("hasLeadingOffset"):
+    if encoding.kind == "swizzled_shared":
         order = encoding.order(len(encoding.numbers("order", *range(1, len(shape) + 1))))
         vec, per_phase, phases = (1 << _bits(encoding.number(key)) for key in ("vec", "perPhase", "maxPhase"))
         axes = [axis - len(order) for axis in order]
         width = shape[axes[0]]
-    elif encoding.kind == "nvmma_shared" and len(shape) > 1 and not encoding.fields.get("fp4Padded"):
+    elif encoding.kind == "nvmma_shared" and len(shape) > 1:
         row_bytes = one_of(encoding.number("swizzlingByteWidth"), "swizzlingByteWidth", (32, 64, 128))
         vec = 128 // one_of(encoding.number("elementBitWidth"), "elementBitWidth", (8, 16, 32, 64))
         per_phase, phases, width = 128 // row_bytes, row_bytes // 16, row_bytes // 16 * vec
@@ -250,7 +250,7 @@ def shared_layout(encoding: Encoding, shape: Shape) -> MemoryLayout:
         if encoding.number("rank", 2) != 2 or shape[axes[0]] < width or not 8 <= shape[axes[1]] <= 256:
             raise InputError(f"nvmma_shared is supported at rank 2, with 8 to 256 rows of at least {width} elements")
     else:
-        raise InputError(f"this {encoding.kind} encoding is not supported")
+        raise InputError(f"the encoding {encoding.kind} is not supported for a tile of rank {len(shape)}")
     tile = shape[-len(axes) :]
     coords = np.ix_(*map(np.arange, shape))
     column, row, rows = coords[axes[0]], np.zeros(1, np.int64), 1

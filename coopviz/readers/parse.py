@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import hashlib
 import os
 import warnings
 from collections.abc import Callable, Sequence
@@ -206,7 +205,8 @@ class _Collector:
             self._fail(built.reason, seen.position, seen.name)
             return None
         layout = self.place(built)._with(name=seen.name)
-        identity = seen.name, type(layout), layout.shape, hashlib.sha1(_table(layout).data).digest()
+        numbers = (layout.table() if isinstance(layout, Layout) else layout.offsets()).ravel()
+        identity = seen.name, numbers[:: len(numbers) // 1000 | 1].tobytes(), layout  # a sample spreads the hashes
         if identity not in self.listed:
             self.listed.add(identity)
             self.reading.layouts.append(layout)
@@ -231,7 +231,3 @@ class _Collector:
         if finding.message not in self.listed:
             self.listed.add(finding.message)
             self.reading.findings.append(finding)
-
-
-def _table(layout: AnyLayout) -> Any:
-    return layout.table() if isinstance(layout, Layout) else layout.offsets()

@@ -31,6 +31,10 @@ _BLOCK = pattern(
     rf"(?P<shape> {BRACKETS} -> {BRACKETS}).{{0,400}}?Thread:(?P<thread>.*?)Index: (?P<index>{BRACKETS})"
     r"(?:.{0,200}?Replicate: (?P<replicate>\d*))?"
 )
+_ARROWS = pattern(
+    rf"(?P<shape> {BRACKETS} -> {BRACKETS}) -> (?:(?P<index>{BRACKETS})"
+    rf"|(?P<fields>replicate:.*?forward_index: {BRACKETS}(?: -> thread_range: [\w.]++{BRACKETS})?))"
+)
 _HEADING = pattern(r"inferred layout:")
 _FIELD = pattern(r"(\w+) [:=](.*)")
 _LABEL = re.compile(r"(?:^|[,:{)])[ \t>]*+['\"]?([A-Za-z_]\w*+(?: \w++)?)['\"]? *+(?:[:=]\s*+)?\Z", re.MULTILINE)
@@ -49,7 +53,9 @@ def find(paste: Paste) -> Iterator[Sighting]:
     for start, following in pairwise(chain(_START.finditer(paste.text), [None])):
         assert start
         limit = min(following.start() if following else len(paste.text), start.end() + MAX_LENGTH)
-        if seen := (_block if start[0] == "Shape:" else _call)(paste, start, limit):
+        if start[0] != "Shape:":
+            yield _call(paste, start, limit)
+        elif seen := _arrows(paste, start, limit) or _block(paste, start, limit):
             yield seen
 
 
@@ -67,12 +73,24 @@ def _call(paste: Paste, start: re.Match[str], limit: int) -> Sighting:
     return Sighting(start.start(), name, _fragment, (text, partial, body[0][0] == "("))
 
 
+def _arrows(paste: Paste, start: re.Match[str], limit: int) -> Sighting | None:
+    """`Fragment Shape: [8] -> [1] -> replicate: ...` and `Layout Shape: ...`, from the errors of older releases."""
+    if not (found := _ARROWS.match(paste.text, start.end(), limit)):
+        return None
+    name = _label(re.sub(r"(?:Fragment|Layout)\s*$", "", paste.between(start.start() - 80, start.start())))
+    if found["index"]:
+        return Sighting(start.start(), name, _memory, (f"{found['shape']}, forward_index: {found['index']}",))
+    fields = _unwrapped(paste, *found.span("fields")).replace("->", ",")
+    return Sighting(start.start(), name, _fragment, (f"{found['shape']}, {fields}", False, True))
+
+
 def _label(before: str) -> str | None:
     """The name that a message or a printed dict puts before a layout."""
-    if found := _COMPILER_LABEL.search("".join(before.split()).removesuffix("tl.")):
+    unwrapped = "".join(before.split()).removesuffix("tl.")
+    if found := _COMPILER_LABEL.search(unwrapped):
         return found[1] + ("layout" if found[1].endswith("_") else " layout")
     found = _LABEL.search(before.removesuffix("tl."))
-    return found[1] if found and not found[1].endswith(("Error", "Layout", "Fatal")) else None
+    return found[1] if found and not unwrapped.rstrip(":").endswith(("Error", "Layout", "Fatal")) else None
 
 
 def _block(paste: Paste, start: re.Match[str], limit: int) -> Sighting | None:

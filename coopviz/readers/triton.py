@@ -91,6 +91,13 @@ _OLDER_KINDS = {"mma": "nvidia_mma", "mfma": "amd_mfma", "shared": "swizzled_sha
 _FLOAT8 = {"f8E5M2": "float8_e5m2", "f8E4M3FN": "float8_e4m3fn", "f8E4M3FNUZ": "float8_e4m3fnuz"}
 _CLUSTER_BASES = ("block", "CGALayout", "cga_layout")
 _CLUSTER_SIZES = ("CTAsPerCGA", "ctas_per_cga")
+_UNSUPPORTED_FLAGS = ("hasLeadingOffset", "fp4Padded", "fp4_padded")
+# A field outside this set may change the layout in a way that is not known here.
+_KNOWN_FIELDS = {
+    *(name for _, names in _GLUON.values() for name in names.values()),
+    *(*_CLUSTER_BASES, *_CLUSTER_SIZES, "CTASplitNum", "CTAOrder", "cta_split_num", "cta_order"),
+    *(*_UNSUPPORTED_FLAGS, "versionMajor", "versionMinor", "nonKDim", "elementType", "elem_type", "transposed", "rank"),
+}
 
 
 def find(paste: Paste) -> Iterator[Sighting | Aside]:
@@ -208,6 +215,10 @@ def _encoding(kind: str, fields: dict[str, Any], parent: Encoding | None) -> Enc
     sizes = [fields[key] for key in _CLUSTER_SIZES if key in fields]
     if any(fields.get(key) for key in _CLUSTER_BASES) or any(size not in ([1] * n for n in range(6)) for size in sizes):
         raise InputError(f"a {kind} encoding that spans several CTAs is not supported")
+    if any(kind == known for known, _ in _GLUON.values()) and (strange := sorted(fields.keys() - _KNOWN_FIELDS)):
+        raise InputError(f"the field {strange[0]:.80} of a {kind} encoding is not supported")
+    if flags := [key for key in _UNSUPPORTED_FLAGS if fields.get(key)]:
+        raise InputError(f"a shared encoding with {flags[0]} is not supported")
     if isinstance(version := fields.get("version"), list) and version:
         fields["versionMajor"] = version[0]
     if "nonKDim" in fields:
@@ -221,7 +232,7 @@ def _tensor(options: Options, chain: Chain, extents: str | None, element: str | 
     dtype = _dtype(element)
     encoding = None
     for kind, body in reversed(chain):
-        fields = {found[1]: _value(found[2]) for item in items(body) if (found := _FIELD.fullmatch(item))}
+        fields = {key.strip(): _value(value) for key, _, value in (item.partition("=") for item in items(body))}
         if kind == "dot_op" and dtype and encoding and encoding.kind == "nvidia_mma":
             fields.setdefault("kWidth", max(1, 4 // dtype.itemsize))  # Triton 3.1 leaves it out: one 32-bit register
         encoding = _encoding(kind, fields, encoding)
