@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -19,6 +20,8 @@ from coopviz.simulator.memory import RANK_SHIFT, Memory, SparseMemory
 from coopviz.simulator.program import Parameter, Signature
 from coopviz.simulator.provenance import Op
 
+_READ = re.compile("^(?:[dg]_)?(?:in|idata|src|source|data|x$)", re.I)
+_WRITTEN = re.compile("out|odata|dst|dest|res|sum|total|^y$", re.I)
 _PERIOD = 2**20  # after which made inputs repeat
 _LARGEST_MADE = 2**31  # elements
 _UNKNOWN_LENGTH = 1 << RANK_SHIFT  # bytes
@@ -62,7 +65,7 @@ def complete(signature: Signature, expect: Expect | None, args: Mapping[str, Any
 
 
 def _roles(signature: Signature, expect: Expect) -> tuple[str, str]:
-    """The input is the one const array and the output the other; of two that are both writable, the first is read."""
+    """The input is the one const array and the output the other; of two writable ones, names and then order decide."""
     pointers = [parameter for parameter in signature.parameters if parameter.pointer]
     names = [parameter.name for parameter in pointers]
     for given in (expect.input, expect.output):
@@ -72,7 +75,7 @@ def _roles(signature: Signature, expect: Expect) -> tuple[str, str]:
     inputs = [expect.input] if expect.input else [p.name for p in free if p.const] or [p.name for p in free]
     outputs = [expect.output] if expect.output else [p.name for p in free if not p.const]
     if inputs == outputs and len(inputs) == 2:
-        inputs, outputs = sorted(inputs, key=lambda name: any(word in name.lower() for word in _WRITTEN)), []
+        inputs, outputs = sorted(inputs, key=lambda name: bool(_WRITTEN.search(name)) - bool(_READ.search(name))), []
         outputs = [inputs.pop()]
     if len(inputs) != 1 or len(outputs) != 1 or (inputs == outputs and not expect.input):
         listed = ", ".join(names) or "none"
@@ -80,13 +83,10 @@ def _roles(signature: Signature, expect: Expect) -> tuple[str, str]:
     return inputs[0], outputs[0]
 
 
-_WRITTEN = ("out", "odata", "dst", "dest", "res")  # in the names of outputs that come first
-
-
 def _scalar(parameter: Parameter, given: Any) -> Any:
     assert parameter.dtype is not None
     number = given.item() if isinstance(given, np.generic | np.ndarray) and given.size == 1 else given
-    if isinstance(number, int | float) and not abs(number) > 1e308 or number in (math.inf, -math.inf):
+    if (isinstance(number, int | float) and not abs(number) > 1e308) or number in (math.inf, -math.inf):
         if parameter.dtype.kind not in "iub":
             return parameter.dtype.type(float(number))
         low, high = (

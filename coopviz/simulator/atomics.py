@@ -9,7 +9,7 @@ import numpy as np
 from coopviz.simulator.ctype import Scalar
 from coopviz.simulator.machine import Action
 from coopviz.simulator.memory import ARRAY_SHIFT, RANK_SHIFT
-from coopviz.simulator.provenance import Data, filled, opaque, spread
+from coopviz.simulator.provenance import Data, Op, filled, opaque, spread
 from coopviz.simulator.values import Place, Value
 
 if TYPE_CHECKING:
@@ -39,7 +39,10 @@ def atomic_update(c: Emitter, operation: str, target: Place, operands: list[Valu
             return combine(old, given[0], threads)
         if operation == "CAS":
             equal = number == operand
-            chosen = np.where(equal, filled(given[1][1], threads), filled(tags, threads))
+            held, assumed, new = (filled(data[1], threads) for data in (old, *given))
+            chosen = np.where(equal, new, held)
+            if (twin := equal & (held != assumed) & (np.minimum(held, new) > 0)).any():  # equal, but of another origin
+                chosen[twin] = c.graph.add(Op.TIED, new[twin], held[twin], threads[twin])
             return np.where(equal, given[1][0], number), chosen if chosen.any() else None
         if operation == "Inc":
             return np.where(number >= operand, 0, number + 1), opaque(tags, given[0][1])

@@ -62,7 +62,12 @@ def _library() -> Node:
 def _macros(kernel: Kernel) -> tuple[str, ...]:
     if is_hip(kernel):
         flags = "__HIPCC__", "__HIP__", "__HIP_PLATFORM_AMD__", "__HIP_DEVICE_COMPILE__", "USE_ROCM"
-        return *(f"{flag} 1" for flag in flags), f"__AMDGCN_WAVEFRONT_SIZE {kernel.block.warp_size}"
+        old = [
+            f"hip{v[0].upper()}{v[1:]}_{a} {v}.{a}"
+            for v in ("threadIdx", "blockIdx", "blockDim", "gridDim")
+            for a in "xyz"
+        ]
+        return *(f"{flag} 1" for flag in flags), *old, f"__AMDGCN_WAVEFRONT_SIZE {kernel.block.warp_size}"
     return "__CUDACC__ 1", f"__CUDA_ARCH__ {_capability(kernel)}0", "CUDART_VERSION 13000", "CUDA_VERSION 13000"
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -11,7 +12,7 @@ import numpy as np
 from tree_sitter import Node
 
 from coopviz.simulator import ctype
-from coopviz.simulator.ctype import BOOL, INT, Array, Pointer, Scalar, Scope, Struct
+from coopviz.simulator.ctype import BOOL, INT, Array, Pointer, Scalar, Scope
 from coopviz.simulator.emitter import NO_VALUE, Label, Operand
 from coopviz.simulator.expressions import Expressions
 from coopviz.simulator.limits import Unsupported
@@ -20,6 +21,7 @@ from coopviz.simulator.names import Declared, innermost
 from coopviz.simulator.syntax import child, children, line_of, refusal, text, words
 from coopviz.simulator.values import Place, Value, constant
 
+_NUMBERS = re.compile(r"\{(?:\s*-?(?:0|[1-9]\d{0,8})\s*(?:,|(?=\})))++\s*\}")
 _DECLARING = (
     *("alias_declaration", "type_definition", "using_declaration", "namespace_alias_definition"),
     *("struct_specifier", "class_specifier", "union_specifier", "enum_specifier"),
@@ -247,6 +249,8 @@ class Statements(Expressions):
         if "__shared__" in qualifiers:
             return replace(self._shared_variable(declared, "extern" in qualifiers), volatile=declared.volatile)
         source, kind = declared.initialiser, declared.type
+        if isinstance(kind, Array) and kind.of == INT and _NUMBERS.fullmatch(listed := text(source)):
+            return self._table(declared.name, kind.length, listed)
         operand, draft = self.aside(lambda: self.expression(source) if source else [])
         kind = self.deduced(kind, operand)
 
@@ -269,6 +273,13 @@ class Statements(Expressions):
             self.at_once(lambda: evaluated(place))
             memory.races = races
         return replace(place, volatile=declared.volatile)
+
+    def _table(self, name: str, length: int | None, listed: str) -> Place:
+        """A long list of plain integers is read at once."""
+        numbers = np.array(re.findall(r"-?\d+", listed), np.int32)
+        place = self.variable(Array(INT, max(length or 0, len(numbers))), name, "global")
+        self.machine.memories[-1].fill(np.pad(numbers, (0, place.type.size // INT.size - len(numbers))), None)
+        return place
 
     def _shared_variable(self, declared: Declared, dynamic: bool) -> Place:
         machine, unset = (

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import re
+from collections import defaultdict
 from collections.abc import Collection, Iterator
 from typing import Any
 
@@ -148,26 +149,47 @@ _NAMES = """
 (template_function name: (_) @template) (template_type name: (_) @template) (template_method name: (_) @template)
 (compound_statement (declaration (function_declarator (parameter_list . (parameter_declaration) @argument))))
 (template_argument_list (type_descriptor declarator: (abstract_function_declarator)) @called)
+(binary_expression left: [(identifier) (qualified_identifier)] @compared operator: "<")
 """
 
 
 def _repairs(root: Node, known_types: frozenset[str]) -> Iterator[tuple[int, str]]:
     """Text to insert, and where, that leaves the meaning as it is and only one way to read it."""
-    found = captures(_NAMES, root)
-    types, values, functions = ({text(n) for n in found.get(kind, [])} for kind in ("type", "value", "function"))
+    found = defaultdict(list, captures(_NAMES, root))
+    types, values, functions = ({text(node) for node in found[kind]} for kind in ("type", "value", "function"))
+    types |= known_types
     values |= {"x", "y", "z", "w", "warpSize"}
-    types, values = (types | known_types) - values, values - types
-    misread = [node.parent for node in found.get("cast", []) if text(node) in values]  # (n) - j, as a cast
-    misread += [node for node in found.get("argument", []) if text(child(node, "type")) in values]  # T a(b);
-    misread += [node for node in found.get("called", []) if text(child(node, "type")) in functions - types]  # f<g(n)>
+    taken = types | functions
+    shadowing = {(text(node), _function_around(node)) for node in found["value"] if text(node) in taken}
+
+    def is_value(node: Node) -> bool:
+        return (text(node), _function_around(node)) in shadowing if text(node) in types else text(node) in values
+
+    misread = [node.parent for node in found["cast"] if is_value(node)]  # (n) - j, as a cast
+    misread += [node for node in found["argument"] if is_value(child(node, "type"))]  # T a(b); as a function
+    misread += [node for node in found["called"] if text(child(node, "type")) in functions - types]  # f<g(n)>
     for node in filter(None, misread):
         yield from [(node.start_byte, "("), (node.end_byte, ")")]
-    for node in found.get("bracketed", []):  # (T) - x, as a subtraction
-        if text(node) in types:
+    for node in found["bracketed"]:  # (T) - x, as a subtraction
+        if text(node) in types and not is_value(node):
             yield node.start_byte, "const "
-    for node in found.get("template", []):  # a < b && c > (d), as a template
-        if text(node) in values - functions - known_types:
+    for node in found["template"]:  # a < b && c > (d), as a template
+        qualified = node.parent and node.parent.parent and node.parent.parent.type == "qualified_identifier"
+        hidden = text(node) in functions and (text(node), _function_around(node)) not in shadowing
+        if is_value(node) and not qualified and not hidden:
             yield node.end_byte, " - 0"
+    for node in found["compared"]:  # T<4> x = f<4>(y); as comparisons
+        statement = node
+        while statement.parent and statement.parent.start_byte == node.start_byte:
+            statement = statement.parent
+        if statement.type == "expression_statement" and not is_value(node):
+            yield node.start_byte, "typename "
+
+
+def _function_around(node: Node) -> int:
+    while node.parent is not None and node.type != "function_definition":
+        node = node.parent
+    return node.id
 
 
 @functools.cache

@@ -146,6 +146,7 @@ template <class T, size_t n> struct array {
   T* data() { return items; }
   static constexpr size_t size() { return n; }
 };
+template <size_t n, size_t align> struct aligned_storage { struct type { alignas(align) char bytes[n]; }; };
 template <class A, class B> struct pair { A first; B second; };
 template <class A, class B> pair<A, B> make_pair(A a, B b) { return {a, b}; }
 template <class T> void swap(T& a, T& b) { T first = a; a = b; b = first; }
