@@ -1,0 +1,248 @@
+"""Every layout, reduction and launch of a live TileLang kernel, checked with no GPU."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib.util
+import itertools
+import sys
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from coopviz.analysis.coverage import Coverage, coverage
+from coopviz.analysis.ownership import ownership
+from coopviz.analysis.participation import Participants, participants
+from coopviz.errors import InputError
+from coopviz.model.kernel import Kernel
+from coopviz.model.layout import Layout, MemoryLayout
+from coopviz.model.report import Finding, Report, Result
+from coopviz.readers.parse import parse, read_all
+from coopviz.simulator.simulate import simulate
+from coopviz.simulator.trace import Trace
+from coopviz.text import read_file
+from coopviz.workflows.guards import Guards, barriers, definitions
+from coopviz.workflows.sweep import REJECTED
+
+if TYPE_CHECKING:  # these modules import TileLang
+    from coopviz.workflows.excerpts import Excerpts
+    from coopviz.workflows.launches import Launch
+    from coopviz.workflows.lowering import Lowering, Reduce
+
+_METHODS = {
+    "kernel": "checked with the whole kernel, whose result is right",
+    "excerpt": "its emitted lines were simulated alone, from the source's registers to each of the destination's",
+    None: "not checked",
+}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Reduction(Result):
+    """A `T.reduce`. `method` is how it was checked: with the whole "kernel", as an "excerpt" of it, or None."""
+
+    report: Report
+    op: str
+    axis: int
+    source: Layout | None
+    destination: Layout | None
+    participants: Participants | None
+    method: str | None = None
+    line: int | None = None  # where the excerpt starts in the emitted source
+    _trace: Trace | None = None  # of the excerpt
+
+    def _details(self) -> list[str]:
+        return [_METHODS[self.method] + f" (from line {self.line})" * (self.line is not None)]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Audit(Result):
+    """`coverage` and `participants` are keyed by a layout's name. `kernel` and `trace` are the first launch's."""
+
+    report: Report
+    target: str
+    tilelang: str
+    layouts: list[Layout | MemoryLayout]
+    coverage: dict[str, Coverage]
+    participants: dict[str, Participants]
+    reductions: list[Reduction]
+    barriers: list[Participants] = field(default_factory=list)
+    launches: list[Launch] = field(default_factory=list)
+    error: str | None = None  # the compiler's whole message
+
+    @property
+    def kernel(self) -> Kernel | None:
+        return self.launches[0].kernel if self.launches else None
+
+    @property
+    def trace(self) -> Trace | None:
+        return self.launches[0].trace if self.launches else None
+
+    def _details(self) -> list[str]:
+        return [
+            *(f"layout {layout!r}" for layout in self.layouts),
+            *(f"{each.report.subject}: {each.verdict}, {each._details()[0]}" for each in self.reductions),
+            *(f"{each.report.subject}: {each.verdict}, {each._details()[1]}" for each in self.barriers),
+            *(f"{each.kernel!r}: {each.verdict}" for each in self.launches if each.kernel),
+        ]
+
+
+def audit(tilelang_kernel: Any, /, *args: Any, target: str = "sm_90", **kwargs: Any) -> Audit:
+    """Lower a `T.prim_func`, or a `@tilelang.jit` kernel with its arguments, and check what comes out.
+
+    Keywords also give scalar parameters and dynamic extents their values. Nothing is compiled for a GPU, or launched.
+    """
+    if not isinstance(target, str) or not target.startswith(("sm_", "gfx")):
+        raise InputError(f'target must be like "sm_90" or "gfx942", not {target!r:.80}')
+    Kernel("", 1, arch=target)
+    with _tilelang():
+        return _audit(tilelang_kernel, args, kwargs, target)
+
+
+def audit_file(path: Path, name: str, arguments: dict[str, Any], *, target: str = "sm_90") -> Audit:
+    """Audit the kernel `name` of a Python file. This imports the file, and so runs it."""
+    read_file(path)
+    spec = importlib.util.spec_from_file_location(f"coopviz_audited_{path.stem}", path)
+    if spec is None or spec.loader is None:
+        raise InputError(f"{path} is not a Python file")
+    if "target" in arguments:
+        raise InputError("give the target with --arch, not as an argument")
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    before = sys.argv, sys.path
+    sys.argv, sys.path = [str(path)], [str(path.resolve().parent), *sys.path]  # as a script would have them
+    try:
+        with _tilelang():
+            try:
+                spec.loader.exec_module(module)
+            except (Exception, SystemExit) as error:
+                raise InputError(f"cannot import {path}: {type(error).__name__}: {error}") from error
+        if not hasattr(module, name):
+            defined = [key for key, each in vars(module).items() if type(each).__name__ in ("PrimFunc", "JITImpl")]
+            raise InputError(f"{path} defines no {name}" + f"; its kernels are {', '.join(defined)}" * bool(defined))
+        return audit(getattr(module, name), target=target, **arguments)
+    finally:
+        sys.argv, sys.path = before
+
+
+def _tilelang() -> contextlib.AbstractContextManager[Any]:
+    """TileLang logs to standard output, which is for results."""
+    if importlib.util.find_spec("tilelang") is None:
+        raise InputError("an audit needs TileLang: run `pip install tilelang`; it needs no GPU")
+    return contextlib.redirect_stdout(sys.stderr)
+
+
+def _audit(kernel: Any, args: tuple[Any, ...], kwargs: dict[str, Any], target: str) -> Audit:
+    from coopviz.workflows import lowering as tl
+    from coopviz.workflows.excerpts import Excerpts
+    from coopviz.workflows.launches import launches, scalars
+
+    program = tl.build(kernel, args, kwargs)
+    values = scalars(program)
+    lowered = tl.lower(program, target)
+    owned, unread = _layouts(tl.layouts(lowered.module), 64 if target.startswith("gfx9") else 32)
+    layouts, reduces = list(owned.values()), tl.reduces(lowered.module)
+    reductions = [_reduction(reduce, owned) for reduce in reduces]
+    subject = f"audit of {program.func.attrs.get('global_symbol', 'a kernel')} for {target}, TileLang {tl.VERSION}"
+    if lowered.error:
+        layouts += _layouts_in(lowered.error)
+        report = Report(subject, (_rejection(lowered), *unread))
+        return Audit(report, target, tl.VERSION, layouts, *_analyses(layouts), reductions, error=lowered.error)
+
+    launched = launches(program, lowered, target, values)
+    kernels = [each.kernel for each in launched if each.kernel]
+    calls = [call for guards in _guards(lowered.source, kernels, values) for call in barriers(guards)]
+    if all(each.verdict == "ok" and each.kernel and each.kernel.expect for each in launched):
+        reductions = [replace(each, report=Report(each.report.subject), method="kernel") for each in reductions]
+    elif reduces:
+        marked = tl.lower(program, target, marked=[]).source
+        excerpts = Excerpts(_guards(marked, kernels, values), marked, lowered.source)
+        reductions = [_checked(reductions[n], n, reduce, excerpts) for n, reduce in enumerate(reduces)]
+
+    parts = [*(each.report for each in [*launched, *reductions]), *(getattr(each, "report", each) for each in calls)]
+    findings = [*_merged([*parts, *map(ownership, layouts)], len(launched)), *unread]
+    for name in tl.reducers(lowered.module):
+        findings.append(Finding("unsupported", "unknown", f"What the reducer {name} combines is not checked."))
+    if assumed := {name: value for name, value in values.items() if name not in program.values}:
+        listed = ", ".join(f"{name}={value}" for name, value in assumed.items())
+        findings.append(Finding("assumed", "note", f"It was checked at {listed}: pass other values by name.", assumed))
+    counted = [each for each in calls if isinstance(each, Participants)]
+    report = Report(subject, tuple(findings))
+    return Audit(report, target, tl.VERSION, layouts, *_analyses(layouts), reductions, counted, launched)
+
+
+def _layouts(found: Iterable[tuple[Any, str, Any]], warp_size: int) -> tuple[dict[Any, Any], list[Finding]]:
+    """The layout of each owner, under a name of its own, and a note for each that cannot be read."""
+    layouts: dict[Any, Layout | MemoryLayout] = {}
+    notes = []
+    for owner, name, live in found:
+        numbered = itertools.chain([name], (f"{name} ({n})" for n in itertools.count(2)))
+        name = next(each for each in numbered if each not in [layout.name for layout in layouts.values()])
+        try:
+            layouts[owner] = parse(live, warp_size=warp_size)._with(name=name)
+        except InputError as error:
+            notes.append(Finding("unchecked", "note", f"The layout of {name} was not read: {error.reason}."))
+    return layouts, notes
+
+
+def _layouts_in(message: str) -> list[Layout | MemoryLayout]:
+    with contextlib.suppress(InputError):
+        found = enumerate(read_all(message).layouts, 1)
+        return [each._with(name=f"{each.name or 'layout'} (#{n} in the message)") for n, each in found]
+    return []
+
+
+def _analyses(layouts: list[Any]) -> tuple[dict[str, Coverage], dict[str, Participants]]:
+    fragments = [each for each in layouts if isinstance(each, Layout)]
+    return {each.name: coverage(each) for each in layouts}, {str(each.name): participants(each) for each in fragments}
+
+
+def _rejection(lowered: Lowering) -> Finding:
+    error = lowered.error or ""
+    message = f"TileLang rejects the kernel in {lowered.last_pass}: {' '.join(error.split()):.400}"
+    return Finding(REJECTED, "unknown", message, {"pass": lowered.last_pass, "error": error})
+
+
+def _guards(source: str, kernels: list[Kernel], values: dict[str, Any]) -> list[Guards]:
+    functions = definitions(source)
+    return [Guards(functions[kernel.name], kernel, values) for kernel in kernels if kernel.name in functions]
+
+
+def _reduction(reduce: Reduce, owned: dict[Any, Any]) -> Reduction:
+    """The reduction before it is checked."""
+    source, destination = owned.get(reduce.source.data), owned.get(reduce.destination.data)
+    subject = f"{reduce.op} of {reduce.source.name} along axis {reduce.axis} into {reduce.destination.name}"
+    if source is not None and source.shape != tuple(reduce.source.shape):  # a reshaped view shares its layout
+        source = Layout.from_table([*map(int, reduce.source.shape)], source.table(), name=reduce.source.name)
+    taking_part = None if source is None else participants(source, axis=reduce.axis)
+    report = Report(subject, (Finding("unchecked", "unknown", "No code was emitted for it."),))
+    return Reduction(report, reduce.op, reduce.axis, source, destination, taking_part)
+
+
+def _checked(reduction: Reduction, number: int, reduce: Reduce, excerpts: Excerpts) -> Reduction:
+    subject = reduction.report.subject
+    try:
+        if reduction.source is None or reduction.destination is None:
+            raise InputError("it has no fragment layouts")
+        copies = excerpts.kernels(number, reduce, reduction.source, reduction.destination)
+        if not (traces := [(line, simulate(kernel)) for line, kernel in copies]):
+            raise InputError("no thread was seen to reach it")
+    except InputError as error:
+        finding = Finding("unsupported", "unknown", f"It was not checked: {error.reason}.")
+        return replace(reduction, report=Report(subject, (finding,)))
+    line, trace = min(traces, key=lambda each: ("faulty", "unknown", "ok").index(each[1].verdict))
+    return replace(reduction, report=Report(subject, trace.findings), method="excerpt", line=line, _trace=trace)
+
+
+def _merged(reports: list[Report], launches: int) -> Iterator[Finding]:
+    """All that the launches found, which come first, and from the other parts each fault or doubt that is new."""
+    seen: set[tuple[str, str, int | None]] = set()
+    for number, report in enumerate(reports):
+        for finding in report.findings:
+            if number < launches or (finding.severity != "note" and _kind(finding) not in seen):
+                alone = number == 0 and launches == 1
+                yield finding if alone else replace(finding, message=f"{report.subject}: {finding.message}")
+        seen |= {_kind(finding) for finding in report.findings if finding.line}
+
+
+def _kind(finding: Finding) -> tuple[str, str, int | None]:
+    return finding.code, finding.severity, finding.line

@@ -1,0 +1,208 @@
+"""Lowers a TileLang kernel to source, with no GPU, and keeps the layouts that the compiler infers on the way."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import tilelang
+from tilelang.jit import JITImpl, JITKernel
+from tilelang.transform import PassContext
+from tilelang.transform.pass_config import normalize_pass_configs
+from tvm import arith, ir, tirx
+from tvm.target import Target
+
+from coopviz.errors import InputError
+from coopviz.model.kernel import as_op
+
+VERSION = tilelang.__version__
+MARKER = "coopviz_mark"
+_LAST_PASS = "tl.LayoutInference"
+_WRITING_OPTIONS = ("tl.layout_visualization_enable", "tl.enable_dump_ir")
+
+
+class Program(NamedTuple):
+    """A `T.prim_func`, its compiler options, and the values that the user gave its scalars and dynamic extents."""
+
+    func: Any
+    options: dict[str, Any]
+    values: dict[str, Any]
+
+
+class Reduce(NamedTuple):
+    """A `T.reduce` between two of TVM's buffers."""
+
+    source: Any
+    destination: Any
+    op: str
+    axis: int
+    clear: bool
+
+
+@dataclass
+class Lowering:
+    """`module` is the IR after layout inference, or the last before an `error`. `launches` are device functions."""
+
+    module: Any
+    source: str = ""
+    launches: list[Any] = field(default_factory=list)
+    last_pass: str = "its front end"
+    error: str | None = None
+
+
+def build(kernel: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Program:
+    """The program of a kernel in any of TileLang's styles. Nothing is compiled."""
+    kernel = getattr(kernel, "jit_impl", kernel)  # calling an autotuner would launch it
+    options = dict(kernel.pass_configs or {}) if isinstance(kernel, JITImpl | JITKernel) else {}
+    func, given, spare = kernel.prim_func if isinstance(kernel, JITKernel) else kernel, {}, dict(kwargs)
+    if isinstance(kernel, JITImpl) or inspect.isfunction(getattr(kernel, "func", kernel)):
+        func, given, spare = _called(kernel, args, kwargs)
+        args = ()
+    if not isinstance(func, tirx.PrimFunc):
+        raise InputError(
+            f"expected a T.prim_func, a @tilelang.jit kernel or a function that gives one, not {func!r:.80}"
+        )
+    parameters = {func.buffer_map.get(each, each).name: func.buffer_map.get(each) for each in func.params}
+    if len(args) > len(parameters):
+        raise InputError(f"the kernel takes {', '.join(parameters)}, and was given {len(args)} arguments")
+    given |= dict(zip(parameters, args, strict=False)) | spare
+    names = [*parameters, *dynamic_names(func)]
+    if unknown := [name for name in spare if name not in names]:
+        raise InputError(f"the kernel has nothing named {unknown[0]}: it takes {', '.join(names)}")
+    values = {name: given[name] for name in names if name in given and parameters.get(name) is None}
+    for name, buffer in parameters.items():
+        if buffer is not None:
+            extents = zip(buffer.shape, getattr(given.get(name), "shape", ()), strict=False)
+            values = {extent.name: size for extent, size in extents if isinstance(extent, tirx.Var)} | values
+    options = normalize_pass_configs({**func.attrs.get("tilelang_pass_configs", {}), **options}) or {}
+    return Program(func, {key: value for key, value in options.items() if key not in _WRITING_OPTIONS}, values)
+
+
+def _called(kernel: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, dict[str, Any], dict[str, Any]]:
+    """What a factory returns, its arguments by name, and the keywords that it has no use for."""
+    signature = kernel.signature if isinstance(kernel, JITImpl) else inspect.signature(kernel)
+    takes_any = any(each.kind == each.VAR_KEYWORD for each in signature.parameters.values())
+    taken = {name: value for name, value in kwargs.items() if takes_any or name in signature.parameters}
+    try:
+        given = signature.bind_partial(*args, **taken).arguments | kwargs
+        if isinstance(kernel, JITImpl) and kernel.initialize_jit_mode(*args, **taken) == "eager":
+            taken = kwargs  # the names of T.const are not in the signature
+        func = getattr(kernel, "get_tir", kernel)(*args, **taken)
+    except Exception as error:
+        raise InputError(f"cannot build the kernel from these arguments: {describe(error)}") from error
+    return func, given, {name: value for name, value in kwargs.items() if name not in taken}
+
+
+def describe(error: BaseException) -> str:
+    return f"{type(error).__name__}: {str(error).strip()}"
+
+
+def lower(program: Program, target: str, marked: list[Reduce] | None = None) -> Lowering:
+    """With the list `marked`, each reduce is added to it and emitted between two calls of MARKER that number it."""
+    name = program.func.attrs.get("global_symbol", "main")
+    lowering = Lowering(ir.IRModule({name: program.func}))
+
+    @ir.instrument.pass_instrument
+    class Capture:
+        inferred = False
+
+        def run_before_pass(self, module: Any, info: Any) -> None:
+            lowering.last_pass = info.name
+
+        def run_after_pass(self, module: Any, info: Any) -> None:
+            if not self.inferred:
+                lowering.module, self.inferred = module, info.name == _LAST_PASS
+                if self.inferred and marked is not None:
+                    _mark(module, marked)
+
+    try:
+        device = Target(
+            {"kind": "hip", "mcpu": target} if target.startswith("gfx") else {"kind": "cuda", "arch": target}
+        )
+        with PassContext(opt_level=3, config=program.options, instruments=[Capture()]), device:
+            artifact = tilelang.lower(program.func, target=device, enable_device_compile=False)
+    except Exception as error:
+        lowering.error = describe(error)
+    else:
+        # Launches are named kernel, kernel_1, ..., kernel_10 in the order of the program.
+        functions = sorted(artifact.device_mod.functions.items(), key=lambda f: (len(f[0].name_hint), f[0].name_hint))
+        lowering.source, lowering.launches = artifact.kernel_source, [function for _, function in functions]
+    return lowering
+
+
+def _mark(module: Any, marked: list[Reduce]) -> None:
+    def between_markers(statement: Any) -> Any:
+        if (reduce := as_reduce(statement.value)) is None:
+            return None
+        marked.extend([reduce] * (reduce not in marked))
+        operands = marked.index(reduce), reduce.source.data, reduce.destination.data
+        before, after = (tirx.Evaluate(tirx.call_extern("handle", MARKER, end, *operands)) for end in (0, 1))
+        return tirx.SeqStmt([before, statement, after])
+
+    for name, func in list(module.functions.items()):
+        module[name] = func.with_body(
+            tirx.stmt_functor.ir_transform(func.body, None, between_markers, ["tirx.Evaluate"])
+        )
+
+
+def nodes(root: Any, kind: Any) -> list[Any]:
+    """The nodes of a kind in a module, statement or expression, in the order of the program, children first."""
+    found: list[Any] = []
+    for body in [func.body for func in root.functions.values()] if isinstance(root, ir.IRModule) else [root]:
+        tirx.stmt_functor.post_order_visit(body, lambda node: found.append(node) if isinstance(node, kind) else None)
+    return found
+
+
+def called(node: Any) -> str:
+    """The short name of the operator that a call applies, such as "copy"."""
+    return str(getattr(node.op, "name", "")).rpartition(".")[2] if isinstance(node, tirx.Call) else ""
+
+
+def as_reduce(call: Any) -> Reduce | None:
+    if called(call) != "reduce":
+        return None
+    source, destination, op, axis, clear = call.args[:5]
+    return Reduce(source.args[0].buffer, destination.args[0].buffer, as_op(op.value), int(axis), bool(clear))
+
+
+def reduces(module: Any) -> list[Reduce]:
+    """Each distinct reduce once, however often a pipeline repeats it."""
+    return list(dict.fromkeys(filter(None, map(as_reduce, nodes(module, tirx.Call)))))
+
+
+def reducers(module: Any) -> list[str]:
+    """The names of the buffers that `T.finalize_reducer` combines."""
+    calls = [call for call in nodes(module, tirx.Call) if called(call).startswith("finalize_reducer")]
+    return list(dict.fromkeys(nodes(call, tirx.BufferLoad)[0].buffer.name for call in calls))
+
+
+def layouts(module: Any) -> Iterator[tuple[Any, str, Any]]:
+    """The owner (a buffer's data variable, or a loop), a name and TileLang's object, for each layout in the IR."""
+    blocks = nodes(module, tirx.SBlock)
+    known = {
+        getattr(key, "data", key): each for b in blocks for key, each in b.annotations.get("layout_map", {}).items()
+    }
+    for owner in dict.fromkeys([*(buffer.data for block in blocks for buffer in block.alloc_buffers), *known]):
+        if owner in known:
+            yield owner, owner.name, known[owner]
+    for loop in nodes(module, tirx.For):
+        if (layout := loop.annotations.get("parallel_loop_layout")) is not None:
+            written = ", ".join(dict.fromkeys(store.buffer.name for store in nodes(loop, tirx.BufferStore)))
+            yield loop, f"loop writing {written}" if written else "loop", layout
+
+
+def dynamic_names(func: Any) -> list[str]:
+    extents = [extent for buffer in func.buffer_map.values() for extent in (*buffer.shape, *buffer.strides)]
+    return list(dict.fromkeys(var.name for extent in extents for var in nodes(extent, tirx.Var)))
+
+
+def number(expr: Any, values: Mapping[str, Any]) -> int:
+    """The value of an extent, given those of the names in it."""
+    if not isinstance(expr, int):
+        known = {var: tirx.const(values[var.name], var.dtype) for var in nodes(expr, tirx.Var) if var.name in values}
+        expr = arith.Analyzer().simplify(tirx.stmt_functor.substitute(expr, known))
+    if not isinstance(expr, int | tirx.IntImm):
+        raise InputError(f"the extent {expr} is not known before the launch")
+    return int(expr)
