@@ -58,7 +58,7 @@ CASES = [
     Case(SAMPLES, "pairs", 32, "sum", (2, 64),
          [("cluster.sync();  // written", "", "race"), ("cluster.sync();  // read", "", "race"),
           ("(&mine, 1)", "(&mine, 0)", "repeated"), ("(&mine, 1)", "(&mine, 2)", "out-of-bounds")], launch={"grid": 4}),
-    Case(SAMPLES, "any_group", 64, "sum", (4, 64), [("g.sync();  // all have read", "", "race")],
+    Case(SAMPLES, "any_group", 64, "sum", (4, 64), [("    g.sync();\n", "", "race")],
          launch={"shared_bytes": 256}),
     Case(SAMPLES, "wide_tiles", 128, "sum", (2, 64), [("? v : 0.0", "? v : 1.0", "foreign")]),
     Case(SAMPLES, "whoever_is_here", 32, "min", (21,), [("cg::less", "cg::greater", "differs")]),

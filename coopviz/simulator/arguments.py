@@ -169,7 +169,7 @@ def load(machine: Machine, parameter: Parameter, arguments: Arguments, whole: bo
         return None
     dtype = array.dtype if array is not None else parameter.dtype or np.dtype(np.float32)
     # Other arrays that the kernel may write hold counters and scratch space, not data.
-    traced = name == arguments.input or parameter.const or (arguments.input is None and dtype.kind not in "iub")
+    traced = name == arguments.input or parameter.const or arguments.input is None
     size = _UNKNOWN_LENGTH if array is None else array.size * dtype.itemsize
     memory: Memory
     if array is not None and whole:
@@ -181,7 +181,7 @@ def load(machine: Machine, parameter: Parameter, arguments: Arguments, whole: bo
         memory.fill(on_host(array), tags)
     else:
         memory = SparseMemory(machine, name, "global", size, dtype.itemsize)
-        memory.attach(dtype, lambda elements: _sample(array, dtype, elements, traced), traced)
+        memory.attach(dtype, lambda elements: _sample(array, dtype, elements), traced)
     memory.is_input = parameter.const or name == arguments.input != arguments.output
     if parameter.const:
         memory.races = None
@@ -192,7 +192,7 @@ def on_host(array: Any) -> np.ndarray:
     return array.get() if hasattr(array, "__cuda_array_interface__") else np.asarray(array)
 
 
-def _sample(array: Any, dtype: np.dtype, elements: np.ndarray, traced: bool) -> np.ndarray:
+def _sample(array: Any, dtype: np.dtype, elements: np.ndarray) -> np.ndarray:
     if hasattr(array, "ndim"):
         return on_host(array[np.unravel_index(elements.clip(max=array.size - 1), array.shape)])
-    return ((elements * 37 % 101 + 1) / 32 if dtype.kind not in "iub" else elements % 128 * traced).astype(dtype)
+    return ((elements * 37 % 101 + 1) / 32 if dtype.kind not in "iub" else elements % 128).astype(dtype)

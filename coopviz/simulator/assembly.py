@@ -30,7 +30,7 @@ def _barrier(c: Calls, opcode: re.Match[str], number: Any, count: Any = None) ->
 
     def check(threads: np.ndarray) -> None:
         if len(who := threads[numbers_of(number, threads) >= barriers.NAMED]):
-            message = f"{c.machine.threads.doing(who, 'name')} barrier {numbers_of(number, who)[0]}, but a block has only 0-15"
+            message = f"{c.machine.threads.doing(who, 'name')} a barrier other than the block's 0-15"
             c.machine.recorder.find("barrier", "fault", message, who)
 
     c.emit(check)

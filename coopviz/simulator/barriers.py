@@ -149,7 +149,7 @@ class Barriers:
         span = t.count if barrier == GRID else t.stride * t.cluster
         # Unlike a cluster's, a grid's barrier counts a block that has exited, and so waits for it.
         excused = (t.state == EXITED) & (here.reshape(-1, t.stride).any(axis=1)[t.block] | (barrier == CLUSTER))
-        full = (here | excused).reshape(-1, span).all(axis=1) & here.reshape(-1, span).any(axis=1)
+        full = np.asarray((here | excused).reshape(-1, span).all(axis=1)) & here.reshape(-1, span).any(axis=1)
         ordering.of_cluster[full.repeat(span // t.stride)] = ordering.now
         if barrier == GRID and full.all():
             ordering.of_grid = ordering.now

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -48,7 +48,7 @@ class Frame:
     returns: Type = VOID
     depth: int = 0
     key: tuple[Any, ...] = ()  # tells one instantiation from another, for static variables
-    kernel: bool = False
+    qualifiers: Collection[str] = ()
     end: Label = field(default_factory=Label)
     result: Operand | None = None
     conditional: bool = False  # whether only some threads may reach what is being compiled
@@ -127,7 +127,8 @@ class Calls(Names):
                 fixed = self.template_arguments(function.specialised) if function.specialised else explicit
             usable = fixed[: len(explicit)] == explicit and (function.template is not None or not explicit)
             return Scope(function.scope) if usable else None
-        names, bound = [parameter_name(parameter) for parameter in function.template], {}
+        names = [parameter_name(parameter) for parameter in function.template]
+        bound: dict[str, Any] = {}
         if len(explicit) > len(names):
             return None
         given = self.bind(function.template[: len(explicit)], explicit, function.scope)[0]
@@ -138,8 +139,10 @@ class Calls(Names):
                 except Unsupported:  # nothing is deduced from T::type or from N / 2
                     continue
                 if actual is not None and ctype.is_open(pattern):
-                    pair = (pattern.to, actual) if isinstance(pattern, Reference) else map(decayed, (pattern, actual))
-                    ctype.unify(*pair, bound)  # type: ignore[call-arg]
+                    if isinstance(pattern, Reference):
+                        ctype.unify(pattern.to, actual, bound)
+                    else:
+                        ctype.unify(decayed(pattern), decayed(actual), bound)
         deduced = [bound.get(name) for name in names[len(explicit) :]]
         return self.bind(function.template, [*explicit, *deduced], function.scope)[0]
 
@@ -203,11 +206,8 @@ class Calls(Names):
         if OWNER not in function.scope.names or "static" in words(function.node):
             this = None
         fixed = this is None and all(getattr(argument, "constant", None) is not None for argument in arguments)
-        if (
-            fixed
-            and "constexpr" in words(function.node)
-            and isinstance(self._return_type(match), Scalar | ctype.Placeholder)
-        ):
+        fixed = fixed and "constexpr" in words(function.node) and "Idx" not in text(function.node)
+        if fixed and isinstance(self._return_type(match), Scalar | ctype.Placeholder):
             return self.at_once(lambda: self.enter(match, arguments))
         return self.enter(match, arguments, this)
 
@@ -225,12 +225,12 @@ class Calls(Names):
         if this is not None:
             scope.names["this"] = self.pinned(this)
         for parameter, argument in zip(match.parameters, arguments, strict=True):
-            kind = decayed(parameter.type)
-            kind = Pointer(kind.to, True) if isinstance(parameter.type, Array) and parameter.volatile else kind  # type: ignore[union-attr]
+            kind = parameter.type
+            kind = Pointer(kind.of, parameter.volatile) if isinstance(kind, Array) else kind
             fixed = parameter.name not in _changed_names(node)
             scope.names[parameter.name] = self.named(replace(parameter, type=kind), argument, fixed)
         key = (*match.scope.visible("(arguments)"), *(p.type for p in match.parameters))
-        frame = Frame(self._return_type(match), self.frame.depth + 1, key, "__global__" in words(node))
+        frame = Frame(self._return_type(match), self.frame.depth + 1, key, words(node))
         with self.having(scope=scope, frame=frame, line=self.line):
             if this is not None and match.function in methods(this.type, CONSTRUCTOR):
                 self._initialise_members(scope.names["this"], children(node, "field_initializer_list"))

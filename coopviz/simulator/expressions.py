@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from dataclasses import replace
 from typing import Any
@@ -28,7 +29,7 @@ from coopviz.simulator.ctype import (
 )
 from coopviz.simulator.emitter import NO_VALUE, Label, Operand
 from coopviz.simulator.limits import Unsupported
-from coopviz.simulator.names import IDENTIFIERS, TEMPLATE_IDS, Declared
+from coopviz.simulator.names import IDENTIFIERS, OWNER, TEMPLATE_IDS, Declared
 from coopviz.simulator.syntax import captures, child, children, refusal, text
 from coopviz.simulator.values import Place, Value, constant
 
@@ -205,7 +206,7 @@ class Expressions(Calls):
             return self.inline(match, rest, first)
         free = [f for known in self.scope.visible(name) for f in known.functions]
         match = self.choose(self._with_associated(Overloads(name, tuple(free)), operands), operands)
-        return match and self.inline(match, operands)
+        return self.inline(match, operands) if match else None
 
     def _with_associated(self, overloads: Overloads, arguments: list[Any]) -> Overloads:
         """Add the functions declared next to the arguments' types and, for a template, in the user's file."""
@@ -228,11 +229,13 @@ class Expressions(Calls):
     def _on_conditional(self, node: Node) -> Operand:
         condition = self.truth(child(node, "condition"))
         sides = [child(node, "consequence"), child(node, "alternative")]
-        if condition.constant is not None and any(captures("(call_expression) @call", side) for side in sides):
-            chosen = self.expression(sides[not condition.constant])  # the other side may recurse without end
-            if getattr(chosen, "constant", None) is not None or not isinstance(getattr(chosen, "type", None), Scalar):
+        compiled = functools.cache(lambda k: self.aside(lambda: self.expression(sides[k])))
+        if condition.constant is not None and "constexpr" in self.frame.qualifiers:
+            chosen, draft = compiled(int(not condition.constant))  # the other side may recurse without end
+            if getattr(chosen, "constant", None) is not None:
+                self.draft += draft
                 return chosen
-        (yes, yes_draft), (no, no_draft) = (self.aside(lambda side=side: self.expression(side)) for side in sides)  # type: ignore[misc]
+        (yes, yes_draft), (no, no_draft) = compiled(0), compiled(1)
         kind = self._either(yes, no)
         if condition.constant is not None:
             self.draft += yes_draft if condition.constant else no_draft
@@ -331,7 +334,7 @@ class Expressions(Calls):
 
     def _call(self, overloads: Overloads, arguments: list[Any], this: Place | None) -> Operand:
         match, intrinsic = self.choose(overloads, arguments), intrinsics.TABLE.get(overloads.name)
-        is_method = match is not None and "(struct)" in match.function.scope.names
+        is_method = match is not None and OWNER in match.function.scope.names
         if match and (intrinsic is None or is_method or match.cost[0] == EXACT):
             return self.inline(match, arguments, this)
         if intrinsic and len(arguments) in intrinsic.arity and not any(isinstance(a, list) for a in arguments):

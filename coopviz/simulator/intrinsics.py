@@ -153,7 +153,7 @@ def _make(c: Calls, call: Call) -> Operand:
 @intrinsic(["__limit"], 0)
 def _limit(c: Calls, call: Call) -> Operand:
     """__limit<T, k>() is the lowest, the smallest normal, the largest, infinity or epsilon."""
-    kind, which = (*call.template, None, None)[:2]
+    kind, which = (*call.template, -1, -1)[:2]
     if not isinstance(kind, Scalar) or kind == BOOL or which not in range(5):
         raise Unsupported(f"the limits of {ctype.describe(kind)}")
     if kind.is_float:

@@ -1,13 +1,12 @@
 """Local, shared and global memory: cells with tags, and the pointers that lead to them.
 
 An address is an array's number, shifted left by ARRAY_SHIFT, plus a byte offset. Every thread reaches its own copy of
-a local array by the same address, and every block its own shared array, unless the address names a block of its cluster.
+a local array by the same address, and every block its own shared array, unless the address names another block.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -123,10 +122,16 @@ class Memory:
         alike = (graph.digests(old) == graph.digests(new)) & ((old < 0) == (new < 0))
         return alike & (numbers.view(bits) == data[0].view(bits))
 
+    def is_as_given(self, tags: Tags) -> bool:
+        """Whether values read from here are constants, or what the caller put here."""
+        graph, nodes = self.machine.graph, np.maximum(0 if tags is None else tags, 0)
+        own = (graph.op[nodes] == Op.ELEMENT) & (graph.right[nodes] == self.number)
+        return tags is None or bool(np.all(own | (tags == 0)))
+
     def touch(self, kind: str, parts: list[np.ndarray], threads: np.ndarray, same: np.ndarray | None = None) -> None:
-        for part in parts if self.races else ():
-            assert self.races
-            self.races.touch(kind, part, threads, len(self.cells), same)
+        if self.races:
+            for part in parts:
+                self.races.touch(kind, part, threads, len(self.cells), same)
 
     def numbers(self, dtype: np.dtype) -> np.ndarray:
         return self.cells.view(dtype)
@@ -200,16 +205,13 @@ class Accesses:
         self.machine = machine
         self.shared: list[Memory] = []
         self.remote: dict[int, tuple[int, np.ndarray]] = {}  # for a block, the last access to it from its cluster
-
-    @cached_property
-    def renamed(self) -> np.ndarray:
-        """For each thread, the tags of the last two values that it compared, before and after."""
-        return np.zeros((4, self.machine.threads.count), np.int32)
+        self.renamed = np.zeros((4, machine.threads.count), np.int32)  # the last two tags compared, before and after
+        self.any_renamed = False
 
     def settled(self, threads: np.ndarray, data: Data) -> Data:
         """A value about to be stored, with what the thread's last comparison showed about it."""
         numbers, tags = data
-        if tags is None or "renamed" not in vars(self):
+        if tags is None or not self.any_renamed:
             return data
         old_a, old_b, new_a, new_b = self.renamed[:, threads]
         return numbers, np.where(tags <= 0, tags, np.where(tags == old_a, new_a, np.where(tags == old_b, new_b, tags)))
@@ -299,7 +301,7 @@ class Accesses:
         numbers, tags = np.zeros(len(threads), dtype), None
         for memory, at, parts in self._pieces(threads, pointer, dtype.itemsize, "read"):
             data = memory.read(parts, dtype)
-            flag = kind == "volatile" and data[1] is None and dtype.kind in "iub"
+            flag = kind == "volatile" and dtype.kind in "iub" and memory.is_as_given(data[1])
             memory.touch("poll" if flag else "read" if kind == "volatile" else kind, parts, threads[at])
             if flag or kind in ("atomic", "poll"):
                 self.machine.poll(threads[at])

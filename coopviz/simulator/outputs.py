@@ -29,10 +29,10 @@ _ALTERED, _SIGNED, _WITH_CONSTANT = 1, 2, 4  # what lies below a node: another o
 _MAX_PASSES = 256
 
 
-def set_identities(graph: Graph, op: str, dtype: np.dtype) -> None:
-    """Tell the graph which constants leave a reduction of this dtype unchanged."""
+def set_identities(graph: Graph, op: str, dtype: np.dtype, output: np.dtype) -> None:
+    """Tell the graph which constants and conversions leave a reduction of this dtype unchanged."""
     if dtype.kind in "iu":
-        limits = np.iinfo(dtype)
+        limits, graph.integer_bytes = np.iinfo(dtype), min(dtype.itemsize, output.itemsize)
         graph.floor, graph.ceiling = max(limits.min + (limits.min < 0), -FAR), min(limits.max, FAR)
         graph.ones = limits.max if dtype.kind == "u" and dtype.itemsize < 8 else -1
     elif dtype.kind != "b":
@@ -174,7 +174,8 @@ class Outputs:
             **witness,
         }
         if len(entries) > 1 and code not in ("unwritten", "unsupported"):
-            message += f"; output{'s' * (len(entries) > 2)} {runs(entries[1:], 4)} {'are' if len(entries) > 2 else 'is'} wrong too"
+            others = f"outputs {runs(entries[1:], 4)} are" if len(entries) > 2 else f"output {entries[1]} is"
+            message += f"; {others} wrong too"
         severity = "unknown" if code == "unsupported" else "fault"
         return Finding(code, severity, message, witness, int(line or self._lines[entry]) or None)  # type: ignore[arg-type]
 
@@ -298,13 +299,9 @@ class Outputs:
             order += new
             op, thread = Op(graph.op[node]), graph.thread[node]
             name = self._op.name if op >= Op.WON else op.name if op <= Op.ABS else "other"
-            place = (int(t.blocks[t.block[thread]]), int(t.rank[thread])) if thread >= 0 else (None, None)
-            size = int(min(self._count[node], 2**62))
-            nodes.append(
-                Node(
-                    name.lower(), tuple(positions[child] for child in below), size, None, *place, int(graph.line[node])
-                )
-            )
+            block, rank = (int(t.blocks[t.block[thread]]), int(t.rank[thread])) if thread >= 0 else (None, None)
+            size, children = int(min(self._count[node], 2**62)), tuple(positions[child] for child in below)
+            nodes.append(Node(name.lower(), children, size, None, block, rank, int(graph.line[node])))
         return tuple(nodes)
 
 

@@ -139,9 +139,7 @@ class Program(Statements):
     def _entry(self, args: Mapping[str, Any]) -> tuple[Match, Signature]:
         wanted = self.machine.kernel.name or ""
         if not isinstance(wanted, str) or not re.fullmatch(r"[\w:]*(?:<[\w\s:,<>*-]*>)?", wanted.strip()):
-            raise InputError(
-                f'name must be a kernel\'s name, such as "reduce" or "reduce<float, 256>", not {wanted!r:.80}'
-            )
+            raise InputError(f'name must be such as "reduce" or "reduce<float, 256>", not {wanted!r:.80}')
         name, function = self._find(wanted.strip().partition("<")[0])
         self.line = syntax.line_of(function.node)
         if function.declarator.has_error:
@@ -167,9 +165,9 @@ class Program(Statements):
             }
         types = []
         for node in parameters_of(function):
-            array = args.get(text(innermost(node.child_by_field_name("declarator"))[0]))
-            scalar = SCALAR_OF.get(getattr(array, "dtype", None))  # type: ignore[arg-type]
-            types.append(scalar and (Pointer(scalar) if np.ndim(array) else scalar))
+            given: Any = args.get(text(innermost(node.child_by_field_name("declarator"))[0]))
+            scalar = SCALAR_OF.get(given.dtype) if isinstance(getattr(given, "dtype", None), np.dtype) else None
+            types.append(scalar and (Pointer(scalar) if given.ndim else scalar))
         try:
             explicit = self.template_arguments(*lists.values()) if len(lists) == 1 else ()
             scope = self.specialise(function, explicit, types)

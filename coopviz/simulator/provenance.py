@@ -54,6 +54,7 @@ class Graph:
         self.causes: list[tuple[str, int]] = []
         self.current_line = 0
         self.floor, self.ceiling, self.ones = -FAR, FAR, -1  # the constants that change no max, min and `and`
+        self.integer_bytes = 0  # that a value needs, if the data are integers
         self.roundoff = 0.0  # of the coarsest floating type that data has passed through
 
     def undefined(self, cause: str, line: int) -> int:

@@ -27,6 +27,7 @@ class Touches:
         self.thread, self.time = np.zeros((2, cells), np.int32)
         self.crowded = np.zeros(cells, bool)
         self.log: list[np.ndarray] = []  # rows: cell, thread, time
+        self.tidied = 0
 
     def add(self, cells: np.ndarray, threads: np.ndarray, now: int) -> int:
         """Returns how many accesses went into the log."""
@@ -43,8 +44,13 @@ class Touches:
         return self.log[-1].shape[1]
 
     def logged(self) -> np.ndarray:
-        self.log = [np.concatenate(self.log, axis=1) if self.log else np.zeros((3, 0), np.int32)]
-        return self.log[0]
+        log = np.concatenate(self.log, axis=1) if self.log else np.zeros((3, 0), np.int32)
+        if log.shape[1] > 2 * self.tidied:  # keep only each thread's last access to each cell
+            log = log[:, np.argsort(-log[2])]
+            log = log[:, np.unique(log[0].astype(np.int64) << 32 | log[1], return_index=True)[1]]
+            self.tidied = log.shape[1]
+        self.log = [log]
+        return log
 
     def of(self, cells: np.ndarray, everyone: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The earlier accesses to `cells`: a position in `cells`, the thread and the time of each."""
@@ -88,6 +94,7 @@ class Races:
             if other not in self.touches:
                 continue
             at, earlier, times = self.touches[other].of(cells, everyone=kind == "write" or other != "write")
+            machine.work += len(at) >> 11
             racing = ~machine.ordering.ordered(earlier, times, threads[at])
             if racing.any() and same is not None and other in ("read", "write"):
                 if other == "write":

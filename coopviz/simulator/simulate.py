@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 
 from coopviz.errors import InputError
-from coopviz.model.kernel import Kernel
+from coopviz.model.kernel import Expect, Kernel
 from coopviz.model.report import Finding, Report, plural, runs
 from coopviz.simulator import arguments as marshal
 from coopviz.simulator.arguments import Arguments
 from coopviz.simulator.limits import MAX_ELEMENTS, MAX_THREADS, Limit, Unsupported
 from coopviz.simulator.machine import Machine
-from coopviz.simulator.memory import Memory
+from coopviz.simulator.memory import Memory, SparseMemory
 from coopviz.simulator.outputs import Outputs, set_identities
 from coopviz.simulator.program import NEWEST_TILELANG, Program, Signature
 from coopviz.simulator.trace import IDLE, SharedArray, Trace
@@ -51,6 +51,7 @@ def too_large(kernel: Kernel, args: Mapping[str, Any] | None = None) -> bool:
     return threads > MAX_THREADS or any(isinstance(size, int) and size > MAX_ELEMENTS for size in sizes)
 
 
+@np.errstate(all="ignore")
 def signature(kernel: Kernel, args: Mapping[str, Any] | None = None) -> Signature:
     """The kernel's name and parameters. The dtypes of `args` may settle its template arguments."""
     findings: list[Finding] = []
@@ -77,8 +78,7 @@ def _fitted(kernel: Any, args: Any) -> tuple[Kernel, Mapping[str, Any]]:
 def _giving_up(findings: list[Finding], machine: Machine | None) -> Iterator[None]:
     """Turn a construct outside the subset, or a limit, into a finding."""
     try:
-        with np.errstate(all="ignore"):
-            yield
+        yield
     except (Unsupported, Limit, RecursionError) as reason:
         line = getattr(reason, "line", None) or (machine and machine.recorder.line) or None
         if isinstance(reason, Unsupported):
@@ -89,6 +89,7 @@ def _giving_up(findings: list[Finding], machine: Machine | None) -> Iterator[Non
             findings.append(Finding("limit", "unknown", message, {}, line))
 
 
+@np.errstate(all="ignore")
 def _simulate(kernel: Kernel, args: Mapping[str, Any], edges: bool) -> Trace:
     run = _Run(kernel, args, edges)
     block = next((f.witness.get("block", 0) for f in run.findings if f.severity == "fault"), 0)
@@ -105,14 +106,17 @@ def _confirm_missing(run: _Run, args: Mapping[str, Any]) -> None:
     if missing is None or run.outputs is None or run.kernel.expect is None:
         return
     array = np.array(run.arguments.values[run.outputs.input])
-    outside = array.min() - 1 if run.kernel.expect.op == "min" else np.abs(array).max() + 1
-    array.flat[missing.witness["missing"][0]] = outside
-    again = _Run(run.kernel, {**args, run.outputs.input: array}, edges=False).outputs
-    if again is None or again.numbers_agree:
-        message = f"{missing.message}, but only by a branch on the data, and no input was found on which that matters"
-        run.findings[run.findings.index(missing)] = replace(
-            missing, code="unsupported", severity="unknown", message=message
-        )
+    sign = -1 if run.kernel.expect.op == "min" else 1
+    array.flat[missing.witness["missing"][0]] = array.min() - 1 if sign < 0 else np.abs(array).max() + 1
+    shifted = array - (array.min() - 1 if sign < 0 else array.max() + 1)  # all on the far side of 0
+    for trial in (array, shifted.astype(array.dtype))[: 1 + (run.kernel.expect.op in ("max", "min"))]:
+        again = _Run(run.kernel, {**args, run.outputs.input: trial}, edges=False).outputs
+        if again and not again.numbers_agree:
+            return
+    message = f"{missing.message}, but only by a branch on the data, and no input was found on which that matters"
+    run.findings[run.findings.index(missing)] = replace(
+        missing, code="unsupported", severity="unknown", message=message
+    )
 
 
 class _Run:
@@ -141,9 +145,7 @@ class _Run:
     def _machine(self, cluster: int) -> Machine:
         count = math.prod(self.kernel.grid)
         if self.kernel.grid[0] % cluster:
-            raise InputError(
-                f"a grid of {self.kernel.grid[0]} blocks in x is no multiple of the kernel's cluster, {cluster}"
-            )
+            raise InputError(f"the grid's x extent is no multiple of the kernel's __cluster_dims__, {cluster}")
         blocks = np.arange(count) if self.whole else np.union1d(np.arange(cluster), np.arange(count - cluster, count))
         return Machine(self.kernel, blocks, cluster=cluster, recorded=int(np.searchsorted(blocks, self.recorded)))
 
@@ -153,8 +155,9 @@ class _Run:
         self.arguments = arguments = marshal.complete(program.signature, expect, args)
         self.memories = {p.name: marshal.load(machine, p, arguments, self.whole) for p in parameters if p.pointer}
         addresses = {name: memory.address if memory else 0 for name, memory in self.memories.items()}
-        if expect and arguments.input:
-            set_identities(machine.graph, expect.op, arguments.values[arguments.input].dtype)
+        if expect and arguments.input and arguments.output:
+            dtypes = (arguments.values[name].dtype for name in (arguments.input, arguments.output))
+            set_identities(machine.graph, expect.op, *dtypes)
         code = program.compile([(arguments.values | addresses)[p.name] for p in parameters])
         machine.recorder.restart()
         if not machine.run(code, np.flatnonzero(machine.threads.state == IDLE)):
@@ -169,9 +172,16 @@ class _Run:
                 memory.check_defined()
 
     def _softened(self, finding: Finding) -> Finding:
-        """Where made-up numbers chose an address, a hazard may be theirs and not the kernel's."""
-        made_up = any(name not in self.arguments.values for name in self.memories)
-        if made_up and "an address" in self.machine.data_dependent and finding.code in ("race", "out-of-bounds"):
+        """Where made-up numbers steered the kernel, a hazard may be theirs and not the kernel's."""
+        made_up = [
+            m for name, m in self.memories.items() if isinstance(m, SparseMemory) and name not in self.arguments.values
+        ]
+        steered = self.machine.data_dependent if any(m.dtype.kind in "iub" for m in made_up) else set()
+        if (
+            made_up
+            and (steered or "an address" in self.machine.data_dependent)
+            and finding.code in ("race", "out-of-bounds")
+        ):
             message = f"with made-up contents for the arrays, {finding.message}; pass the real ones to be sure"
             return replace(finding, code="unsupported", severity="unknown", message=message)
         return finding
@@ -186,7 +196,8 @@ class _Run:
                 )
                 yield Finding("harmless-read", "note", message, t.witness(readers), line)
         if not self.whole:
-            message = f"only block{'s' * (len(t.blocks) > 1)} {runs(t.blocks)} of {math.prod(kernel.grid):,} were simulated, for hazards only"
+            blocks = f"{runs(t.blocks)} of {math.prod(kernel.grid):,}"
+            message = f"the check covers only the first and last blocks ({blocks}), for hazards only"
             if self.edges:
                 yield Finding("unchecked", "note", message)
             else:
@@ -213,7 +224,7 @@ class _Run:
                 arrays[name] = memory.numbers(given.dtype).reshape(given.shape)
         if self.kernel.expect and (name := self.arguments.output or "") in arrays:
             none = self.kernel.expect._groups()[1] < 0
-            if none.any():
+            if none.any() or type(self.kernel.expect) is not Expect:
                 mask = np.pad(none, (0, arrays[name].size - none.size), constant_values=True)
                 arrays[name] = np.ma.masked_array(arrays[name], mask.reshape(arrays[name].shape))
         return arrays

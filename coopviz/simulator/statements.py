@@ -195,7 +195,7 @@ class Statements(Expressions):
     def _do_return(self, node: Node) -> bool:
         for operand in node.named_children:
             self.give_back(self.expression(operand))
-        if self.frame.conditional and self.frame.kernel:
+        if self.frame.conditional and "__global__" in self.frame.qualifiers:
             self.emit(self.machine.exit)
         elif self.frame.conditional:
             if not node.named_children:

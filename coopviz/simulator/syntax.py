@@ -17,7 +17,7 @@ from coopviz.simulator.limits import MAX_EXPANSION, Limit, Unsupported
 _LANGUAGE = Language(tree_sitter_cuda.language())
 _COMMENT_OR_QUOTE = re.compile(r"""//(?:\\\n|[^\n])*|/\*.*?(?:\*/|\Z)|"(?:\\.|[^"\\\n])*"?|'(?:\\.|[^'\\\n])'""", re.S)
 _IGNORED_WORDS = (
-    *("__device__", "__host__", "__constant__", "__managed__", "__grid_constant__", "__restrict__", "__restrict"),
+    *("__device__", "__host__", "__managed__", "__grid_constant__", "__restrict__", "__restrict"),
     *("__forceinline__", "__inline__", "__noinline__", "__maxnreg__(n)", "_Pragma(text)", "TL_DEVICE"),
 )
 _PREDEFINED = (
@@ -26,6 +26,7 @@ _PREDEFINED = (
     "__builtin_align__(n) alignas(n)",
     "__cluster_dims__(...) __attribute__((cluster_dims(__VA_ARGS__)))",
     "__volatile__ volatile",
+    "__constant__ const",
 )
 
 

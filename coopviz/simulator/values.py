@@ -100,7 +100,10 @@ class Arithmetic:
                 limits = np.iinfo(dtype)
                 wide = np.nan_to_num(numbers.astype(np.float64))
                 result = np.where(wide >= limits.max, dtype.type(limits.max), wide.clip(limits.min).astype(dtype))[()]
-                return result, tags if np.all(result == wide) else self.graph.unary(Op.OTHER, tags, threads)
+                exact = 0 < self.graph.integer_bytes <= kind.size and np.all(result == wide)
+                return result, tags if exact else self.graph.unary(Op.OTHER, tags, threads)
+            if not roundoff and kind.size < min(source.size, self.graph.integer_bytes, 4):
+                tags = self.graph.unary(Op.OTHER, tags, threads)
             if tags is not None:
                 self.graph.roundoff = max(self.graph.roundoff, roundoff)
                 for _ in range(0 if from_float else (source.size // kind.size).bit_length() - 1):
@@ -204,6 +207,7 @@ class Arithmetic:
         accesses = self.machine.accesses
         after = self.graph.compared(first, second, threads)
         accesses.renamed[:, threads] = first[1], second[1], *after
+        accesses.any_renamed = True
         for operand, tags in zip(operands, after, strict=True):
             if operand.place:
                 accesses.retag(threads, operand.place.address.run(threads), operand.place.type.size, tags)

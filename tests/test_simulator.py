@@ -1,0 +1,218 @@
+"""The simulator's interface, its reading of C++, and the hazards that no corpus kernel shows."""
+
+import random
+import shutil
+import subprocess
+
+import numpy as np
+import pytest
+from support import need
+
+import coopviz as cv
+from coopviz.simulator.simulate import launch_bounds, signature, simulate_edges, too_large
+from coopviz.simulator.trace import ACTIVE, EXITED, WAITING
+
+ROWS = """__global__ void __launch_bounds__(8 * 8) rows(const float* x, float* y, int width = 64) {
+  __shared__ float s[64];
+  int t = threadIdx.x;
+  s[t] = x[(size_t)blockIdx.x * width + t];
+  __syncthreads();
+  if (t >= 32) return;
+  float v = s[t] + s[t + 32];
+  for (int d = 16; d > 0; d /= 2) v += __shfl_xor_sync(~0u, v, d);
+  if (t == 0) y[blockIdx.x] = v;
+}"""
+
+
+def rows(count=3, old="", new="", **launch):
+    return cv.Kernel(ROWS.replace(old, new), 64, **{"grid": count, "expect": cv.Expect("sum", (count, 64), 1), **launch})
+
+
+def codes(trace, severity="fault"):
+    return {finding.code for finding in trace.findings if finding.severity == severity}
+
+
+def run(body, block=64, before="", **launch):
+    source = f"{before}\n__global__ void k(const float* x, float* y) {{ int t = threadIdx.x; {body} }}"
+    return cv.simulate(cv.Kernel(source, block, **launch))
+
+
+def test_given_arrays_keep_their_shape_and_contents():
+    x, y = np.arange(192, dtype=np.float32).reshape(64, 3).T, np.full((3, 1), 7, np.float32)
+    trace = cv.simulate(rows(), {"x": x, "y": y})
+    assert trace.verdict == "ok"
+    np.testing.assert_array_equal(trace.arrays["y"], x.sum(axis=1, keepdims=True))
+    assert (y == 7).all()
+    assert list(trace._inputs) == ["x", "y", "width"]
+
+
+@pytest.mark.parametrize(
+    ("kernel", "args", "words"),
+    [
+        (rows(old=" = 64)", new=")"), {}, "the scalar width"),
+        (rows(old="int width", new="float* scratch, int width"), {}, "input and the output"),
+        (rows(), {"z": 1}, "no parameter 'z'"),
+        (rows(), {"x": np.ones(192)}, "float64"),
+        (rows(), {"x": np.ones(5, np.float32)}, "needs 192"),
+        (rows(), {"x": "text"}, "array of numbers"),
+        (rows(), {"width": 2**40}, "fits int32"),
+        (rows(), {"width": 1.5}, "fits int32"),
+        (rows(), [1], "maps parameter names"),
+        (rows(name="other"), {}, "no kernel is called"),
+        (rows(old="__global__", new="template <int n> __global__"), {}, "rows<n>"),
+        (ROWS, {}, "cv.Kernel"),
+    ],
+)
+def test_what_is_wrong_or_missing_is_named(kernel, args, words):
+    with pytest.raises(cv.InputError, match=words):
+        cv.simulate(kernel, args)
+
+
+def test_with_no_expect_hazards_are_checked_and_the_rest_is_said_not_to_be():
+    trace = cv.simulate(rows(expect=None))
+    assert trace.verdict == "ok"
+    assert [finding.code for finding in trace.findings] == ["unchecked", "unchecked"]
+    for kind in ("const float", "int"):
+        racing = ROWS.replace("__syncthreads();", "").replace("const float", kind)
+        assert "race" in codes(cv.simulate(cv.Kernel(racing, 64)))
+
+
+def test_signature_and_launch_bounds():
+    source = "namespace a { template <class T, bool b = true> __global__ void k(const T* x, float4* y, long n); }"
+    found = signature(cv.Kernel(source.replace(";", " {}"), 1), {"x": np.ones(1, np.float16)})
+    assert found.name == "a::k<__half, true>"
+    assert [(p.name, p.dtype.name, p.pointer) for p in found.parameters] == [
+        ("x", "float16", True),
+        ("y", "float32", True),
+        ("n", "int64", False),
+    ]
+    assert (launch_bounds(ROWS), launch_bounds(source)) == (64, None)
+
+
+def test_a_huge_grid_is_checked_at_its_edges():
+    count = 2**22
+    args = {"x": np.broadcast_to(np.float32(1), (count, 64)), "y": np.broadcast_to(np.float32(0), count)}
+    assert too_large(rows(count))
+    assert not too_large(rows())
+    assert codes(cv.simulate(rows(count)), "unknown") == {"limit"}
+    assert simulate_edges(rows(count), args).verdict == "ok"
+    overrun = simulate_edges(rows(count, "width + t", "width + t + 1"), args)
+    assert (overrun.findings[0].code, overrun.findings[0].witness["block"]) == ("out-of-bounds", count - 1)
+
+
+def test_the_trace_shows_steps_and_the_tree():
+    trace = cv.simulate(rows(old="s[t + 32]", new="s[t + 32 - (blockIdx.x == 2 && t == 0)]"))
+    assert trace._block == 2
+    barrier = next(step for step in trace._steps if step.barrier)
+    assert (barrier.line, barrier.barrier.arrived, barrier.barrier.count) == (5, 64, 64)
+    shuffles = [step for step in trace._steps if step.sources is not None]
+    assert [step.sources[0] for step in shuffles] == [16, 8, 4, 2, 1]
+    assert shuffles[0].states.tolist() == [ACTIVE] * 32 + [EXITED] * 32
+    assert [a.offsets.tolist() for s in trace._steps for a in s.accesses if a.write] == [list(range(0, 256, 4))]
+    tree = trace._outputs.tree(2)
+    assert (tree.missing.tolist(), tree.repeated.tolist(), tree.nodes[0].size) == ([160], [159], 64)
+    assert (tree.nodes[0].block, tree.nodes[0].thread, tree.nodes[0].line) == (2, 0, 8)
+    assert len(trace._outputs.tree(2, most=9).nodes) <= 9
+
+
+def test_a_deadlock_has_a_step_that_shows_who_waits():
+    trace = run('if (t < 128 || t >= 256) asm("bar.sync 1, 384;");', block=384)
+    assert trace.findings[0].message == "barrier 1 waits for 384 threads, but threads 0-127 and 256-383 reach it"
+    step = trace._steps[trace._finding_steps[0]]
+    assert (step.barrier.arrived, step.barrier.count, np.count_nonzero(step.states == WAITING)) == (256, 384, 256)
+
+
+def test_a_fault_before_an_unsupported_construct_is_kept():
+    trace = run('__shared__ float s[32]; s[t] = 0;\nasm("mma.sync.aligned.m16n8k16;");')
+    assert codes(trace) == {"out-of-bounds"}
+    assert ("mma.sync" in trace.findings[1].message, trace.findings[1].line) == (True, 3)
+    assert run("if (t > 99) tensor_core(); y[t] = 1;").verdict == "ok"
+
+
+def test_library_calls_leave_a_record():
+    (call,) = run("if (t >= 32) y[t] = tl::warp_reduce_sum(x[t]);")._calls
+    assert (call.name, call.line, call.threads.tolist()) == ("tl::warp_reduce", 2, list(range(32, 64)))
+    assert len(set(call.given)) == 32
+    assert call.returned.min() > call.given.max()
+
+
+SHARED = "__shared__ float s[64];"
+HAZARDS = [
+    ("if (t < 32) __syncthreads(); else __syncthreads();", {"barrier"}),
+    ("if (t < 32) __syncthreads();", {"barrier"}),
+    ("if (t >= 40) return; __syncthreads();", set()),
+    ("[&] { if (t >= 40) return; __syncthreads(); }();", set()),
+    ('if (t & 1) asm("barrier.sync 1, 64;"); else asm("barrier.sync 1, 64;");', set()),
+    ('if (t & 1) asm("bar.sync 1, 64;"); else asm("bar.sync 1, 64;");', {"barrier"}),
+    ('if (t % 32) return; asm("bar.sync 1, 64;");', set()),
+    ('asm("bar.sync 16, 64;");', {"barrier"}),
+    ('if (t < 32) asm("bar.sync 1, 64;"); __syncthreads();', {"barrier"}),
+    ("cooperative_groups::this_grid().sync();", {"barrier"}),
+    ("if (t < 16) __syncwarp(); __syncthreads();", {"mask"}),
+    ("if (t & 1) y[t] = __shfl_xor_sync(~0u, 1.f, 1); else y[t] = __shfl_xor_sync(~0u, 2.f, 1);", set()),
+    ("if (t < 16) y[t] = __shfl_down_sync(0xffff, x[t], 1);", {"undefined"}),
+    ("if (t < 16) { float v = __shfl_down_sync(0xffff, x[t], 1); if (t < 15) y[t] = v; }", set()),
+    (SHARED + "s[t] = x[t]; __syncwarp(); y[t] = s[t ^ 1];", set()),
+    (SHARED + "s[t] = x[t]; __syncwarp(); y[t] = s[t ^ 32];", {"race"}),
+    (SHARED + "s[t] = x[t]; __syncwarp(t & 16 ? 0xffff0000 : 0xffff); y[t] = s[t ^ 16];", {"race"}),
+    (SHARED + "s[t] = x[t]; __syncwarp(3 << (t & 30)); __syncwarp(5 << (t & 29)); y[t] = s[t ^ 3];", set()),
+    (SHARED + "if (!t) s[0] = 1; __syncthreads(); y[t] = s[0]; if (t == 63) s[0] = 2;", {"race"}),
+    (SHARED + "s[0] = x[0]; y[t] = s[0];", set()),
+    (SHARED + "s[t] = 1; ((char*)s)[(4 * t + 5) % 256] = 7;", {"race"}),
+    ("if (!t) *y = 0; atomicAdd(y, x[t]);", {"race"}),
+    ("if (!t) *y = 0; __syncthreads(); atomicAdd(y, x[t]);", set()),
+    ("float a[2] = {}; y[t] = 1; a[t % 3] = 1;", {"out-of-bounds"}),
+    ("int i; y[i] = 1;", {"undefined"}),
+    ("for (int i = 0; i < 2; i++) { float v; if (!i) v = 1; y[t] = v; }", {"undefined"}),
+    ("y[t] = 1; if (__syncthreads_or(t == 5) && __syncthreads_count(t < 9) != 9) y[0] = t;", set()),
+]
+
+
+@pytest.mark.parametrize(("body", "faults"), HAZARDS)
+def test_hazards(body, faults):
+    trace = run(body)
+    assert (codes(trace), codes(trace, "unknown")) == (faults, set()), trace
+
+
+def test_blocks_race_with_each_other():
+    assert codes(run("y[t] = x[blockIdx.x];", grid=2)) == {"race"}
+
+
+@pytest.mark.parametrize("change", ["v + 1", "v * 1.001f", "-v", "v / 64", "(int)v", "fabsf(v)", "v + 1 - 1", "v * v"])
+def test_an_altered_total_is_never_ok(change):
+    assert cv.simulate(rows(1, "] = v;", f"] = {change};")).verdict != "ok"
+
+
+def test_an_output_that_is_added_to_must_start_at_the_identity():
+    kernel = rows(1, "y[blockIdx.x] = v", "atomicAdd(y, v)")
+    found = [codes(cv.simulate(kernel, args)) for args in ({"y": [0.0]}, {"y": [1.0]}, {})]
+    assert found == [set(), {"foreign"}, {"undefined"}]
+
+
+INTEGERS = ["bool", "signed char", "unsigned char", "short", "int", "unsigned", "long long", "unsigned long long"]
+
+
+def expression(chance, depth):
+    """Random C with no undefined behaviour but overflow, which is made to wrap. Brackets are left out at random."""
+    if not depth:
+        return chance.choice(["a", "b", "(a)", "c", "7", "3u", "0x80000000", "2147483648", "017", "5ull", "(-9)"])
+    x, y, z = (expression(chance, chance.randrange(depth)) for _ in range(3))
+    forms = [f"{x} {op} {y}" for op in ("+", "-", "*", "&", "|", "^", "<", ">", "<=", "==", "!=", "&&", "||")]
+    forms += [f"({x}) {op} (({y}) % 5 * 2 | 3 ^ 4 ^ 2)" for op in "/%"] + [f"(({x}) {op} 5)" for op in ("<<", ">>")]
+    forms += [f"({chance.choice([*INTEGERS, 'T'])}) {x}", f"- {x}", f"~{x}", f"!{x}", f"({x} ? {y} : {z})"]
+    return chance.choice(["{}", "({})"]).format(chance.choice(forms))
+
+
+def test_integer_expressions_agree_with_a_real_compiler(tmp_path):
+    need(shutil.which("g++"), "g++")
+    chance = random.Random(0)
+    lines = "\n".join(f"*y++ = {expression(chance, 4)};" for _ in range(400))
+    function = f"typedef short T; void k(long long* y, int a, unsigned b, T c) {{\n{lines} }}"
+    main = 'int main() { long long y[400]; k(y, -77, 4000000000u, 300); for (auto v : y) printf("%lld ", v); }'
+    (tmp_path / "k.cc").write_text(f"#include <cstdio>\n{function}\n{main}", encoding="utf-8")
+    subprocess.run(["g++", "-w", "-fwrapv", "k.cc", "-o", "k"], cwd=tmp_path, check=True)
+    real = subprocess.run([tmp_path / "k"], capture_output=True, check=True).stdout.split()
+    args = {"y": np.zeros(400, np.int64), "a": -77, "b": 4000000000, "c": 300}
+    trace = cv.simulate(cv.Kernel(function.replace("void", "__global__ void"), 1), args)
+    assert trace.verdict == "ok", trace
+    assert trace.arrays["y"].tolist() == list(map(int, real))
