@@ -26,6 +26,8 @@ from support import DATA, ROOT, rows
 
 import coopviz as cv
 from coopviz.reductions.cuda import Arithmetic
+from coopviz.simulator.simulate import signature
+from coopviz.workflows.gpu import Gpu
 
 pytestmark = pytest.mark.gpu
 
@@ -76,12 +78,12 @@ def test_the_largest_tables():
 
 @pytest.mark.parametrize("layout", [cv.Layout((4, 8), "i * 8 + j", 0), cv.choose_layout(1000, "float32")], ids=repr)
 def test_a_prime_batch_too_large_to_simulate(layout, cupy):
-    x = whole_numbers((100_003, *layout.shape), "float32")
+    x = whole_numbers((200_003, *layout.shape), "float32")
     unaligned = cupy.asarray(np.r_[np.float32(0), x.ravel()])[1:].reshape(x.shape)
     result = cv.run(cv.reduction(layout, 1), {"x": unaligned})
     assert same_bits(result.arrays["y"], x.sum(2))
     assert (result.verdict, result.agrees) == ("ok", None)
-    assert "first and last" in repr(result)
+    assert "for hazards only" in repr(result)
 
 
 def test_no_arguments_are_needed(cupy):
@@ -221,9 +223,15 @@ def test_dynamic_shared_memory_past_48_kib_and_scalar_types():
     assert not args["y"].any()
 
 
-def test_a_grid_of_hundreds_of_blocks():
-    kernel = cv.coop_reduce("grid", 64, grid=200, broadcast=True)
+def test_a_grid_on_every_multiprocessor(cupy):
+    kernel = cv.coop_reduce("grid", 64, grid=4 * cupy.cuda.Device().attributes["MultiProcessorCount"], broadcast=True)
     assert_runs(kernel, random_data(kernel.expect.shape, "float32"))
+
+
+def test_a_grid_that_does_not_fit_gets_no_launcher():
+    kernel = cv.coop_reduce("grid", 1024, grid=4096)
+    with pytest.raises(cv.InputError, match="must fit on the GPU at once"):
+        Gpu().launcher(kernel, signature(kernel))
 
 
 def test_a_source_that_nvrtc_rejects_is_bad_input():

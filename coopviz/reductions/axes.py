@@ -8,13 +8,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from coopviz.errors import InputError
-from coopviz.model.block import Block, ThreadTag, thread_indices
+from coopviz.model.block import Block, ThreadTag
+from coopviz.model.kernel import Expect
 from coopviz.model.report import plural
-from coopviz.reductions.cuda import FULL_MASK, WARP, Arithmetic, halving, launch_rank, linear, source, times, when
-from coopviz.reductions.members import Dims, GroupExpect, GroupKernel, Membership
+from coopviz.reductions.cuda import FULL_MASK, WARP, Arithmetic, halving, linear, source, when
+from coopviz.reductions.members import GroupExpect, GroupKernel, Membership, numbering
 
 SHUFFLES, TWO_STAGES, SHARED_TREE, NOTHING = "warp shuffles", "two stages", "shared-memory tree", "none"
 
@@ -29,45 +28,31 @@ def allreduce(
     """
     block, arithmetic = Block.from_tags(tags), Arithmetic.of(op, dtype)
     extents = _extents(tags)
-    axes = _split(block, _reduced_dims(reduce, extents))
+    reduced, grid = _reduced_dims(reduce, extents), [extents.get(ThreadTag(0, dim), 1) for dim in range(3)]
+    axes = _Axes(block, _thread_axes(block, reduced), _thread_axes(block, {0, 1, 2} - reduced))
     strategy, reason = _choose(axes, arithmetic)
-    stages = _STAGES[strategy](axes, arithmetic)
-    membership = Membership(", ".join(axes.reduce) or "each thread", tuple(axes.group_of().tolist()), broadcast=True)
-
-    def for_grid(grid: Dims) -> GroupKernel:
-        body = [
-            *_index("r", "reduce", axes.reduce, stages),
-            *_index("g", "group", axes.group, stages),
-            f"const long long b = {launch_rank('blockIdx', grid)};",
-            f"const long long id = {times('b', block.size)} + {launch_rank('threadIdx', block.dims)};",
-            f"{arithmetic.type} v = {arithmetic.read('x[id]')};",
-            *stages,
-            f"y[id] = {arithmetic.rounded('v')};",
-        ]
-        title = f"// {arithmetic.op} over {membership.name}; strategy: {strategy}"
-        return GroupKernel(
-            source([title, *arithmetic.headers], arithmetic.kernel("allreduce", block.size, body)),
-            block,
-            strategy=strategy,
-            why=[str(axes), reason],
-            for_grid=for_grid,
-            grid=grid,
-            name="allreduce",
-            expect=GroupExpect(arithmetic.op, block.size * math.prod(grid), 1, membership),
-        )
-
-    x, y, z = (extents.get(ThreadTag(0, dim), 1) for dim in range(3))
-    return for_grid((x, y, z))
+    stages, over = _STAGES[strategy](axes, arithmetic), ", ".join(axes.reduce) or "no axis"
+    body = [
+        *numbering(block, grid),
+        *_index("r", "reduce", axes.reduce, stages),
+        *_index("g", "group", axes.group, stages),
+    ]
+    body += [f"{arithmetic.type} v = {arithmetic.read('x[id]')};", *stages, f"y[id] = {arithmetic.rounded('v')};"]
+    title = f"// {arithmetic.op} over {over}; strategy: {strategy}"
+    text = source([title, *arithmetic.headers], arithmetic.kernel("allreduce", block.size, body))
+    group_of = Expect(op, block.dims[::-1], [2 - dim for dim in reduced])._groups()[0]
+    membership = Membership(over, tuple(group_of.tolist()), broadcast=True)
+    expect = GroupExpect(arithmetic.op, block.size * math.prod(grid), 1, membership)
+    sizes = f"{plural(axes.groups, 'group')} of {plural(axes.members, 'thread')}"
+    split = f"Reducing over {over} and grouping by {', '.join(axes.group) or 'no axis'} makes {sizes} in a block."
+    return GroupKernel(text, block, strategy, [split, reason], grid=grid, name="allreduce", expect=expect)
 
 
 @dataclass(frozen=True)
 class _Axes:
-    """The block's axes that are longer than 1, with their extents, fastest first."""
-
     block: Block
     reduce: dict[str, int]
     group: dict[str, int]
-    adjacent: int  # how many members of a group have consecutive ranks
 
     @property
     def members(self) -> int:
@@ -75,18 +60,17 @@ class _Axes:
 
     @property
     def groups(self) -> int:
-        return math.prod(self.group.values())
+        return self.block.size // self.members
 
-    def group_of(self) -> np.ndarray:
-        indices, group = thread_indices(self.block), np.zeros(self.block.size, int)
-        for name, extent in reversed(self.group.items()):
-            group = group * extent + indices[name]
-        return group
+    @property
+    def adjacent(self) -> int:
+        """How many members of a group have consecutive ranks."""
+        return math.prod(extent for name, extent in self.reduce.items() if all(name < other for other in self.group))
 
-    def __str__(self) -> str:
-        reduce, group = (", ".join(axes) or "none" for axes in (self.reduce, self.group))
-        sizes = f"{plural(self.groups, 'group')} of {plural(self.members, 'thread')}"
-        return f"The reduce axes ({reduce}) and the group axes ({group}) make {sizes} in a block."
+
+def _thread_axes(block: Block, dims: set[int]) -> dict[str, int]:
+    """Those of the block's axes that are longer than 1, with their extents, fastest first."""
+    return {f"threadIdx.{'xyz'[dim]}": block.dims[dim] for dim in sorted(dims) if block.dims[dim] > 1}
 
 
 def _extents(tags: Mapping[str, int]) -> dict[ThreadTag, int]:
@@ -108,17 +92,6 @@ def _reduced_dims(reduce: str | Sequence[str], extents: dict[ThreadTag, int]) ->
         if tag.rank != 1:
             raise InputError(f"{text} runs across blocks, and an allreduce stays within one; see cv.coop_reduce")
     return {ThreadTag.parse(text).dim for text in names}
-
-
-def _split(block: Block, reduced: set[int]) -> _Axes:
-    reduce: dict[str, int] = {}
-    group: dict[str, int] = {}
-    adjacent = 1
-    for dim, extent in enumerate(block.dims):
-        if extent > 1:
-            (reduce if dim in reduced else group)[f"threadIdx.{'xyz'[dim]}"] = extent
-            adjacent *= 1 if group else extent
-    return _Axes(block, reduce, group, adjacent)
 
 
 def _choose(axes: _Axes, arithmetic: Arithmetic) -> tuple[str, str]:

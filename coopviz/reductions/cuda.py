@@ -48,7 +48,7 @@ class Arithmetic:
         one_of(dtype.name, "dtype", _TYPES)
         if op in ("and", "or", "xor") and dtype.kind not in "iu":
             raise InputError(f"op {op!r} is bitwise and needs an integer dtype, not {dtype.name}")
-        return cls(op, dtype)
+        return cls(op.removeprefix("abs") if dtype.kind == "u" else op, dtype)
 
     @property
     def stored(self) -> str:
@@ -77,7 +77,7 @@ class Arithmetic:
         """An input element, ready to be combined."""
         if self.dtype.name in _WIDENED:
             item = f"{_WIDENED[self.dtype.name][1]}({item})"
-        return f"{_ABS[self.type]}({item})" if self.op.startswith("abs") and self.type in _ABS else item
+        return f"{_ABS[self.type]}({item})" if self.op.startswith("abs") else item
 
     def rounded(self, total: str) -> str:
         return f"{_WIDENED[self.dtype.name][2]}({total})" if self.dtype.name in _WIDENED else total
@@ -136,11 +136,6 @@ def linear(indices: Sequence[str], extents: Sequence[int]) -> str:
         terms += [times(index, stride)] * (extent > 1)
         stride *= extent
     return " + ".join(terms) or "0"
-
-
-def launch_rank(variable: str, dims: Sequence[int]) -> str:
-    """The linear rank of `threadIdx` in its block, or of `blockIdx` in its grid."""
-    return linear([f"{variable}.{axis}" for axis in "xyz"], dims)
 
 
 def times(term: str, factor: int) -> str:

@@ -11,22 +11,13 @@ import numpy as np
 from coopviz.errors import InputError, one_of, whole
 from coopviz.model.block import GRID_LIMITS, Block, BlockLike, as_block, as_dims
 from coopviz.model.report import plural
-from coopviz.reductions.cuda import (
-    FULL_MASK,
-    WARP,
-    Arithmetic,
-    indented,
-    launch_rank,
-    repeat,
-    source,
-    times,
-    under,
-    when,
-)
-from coopviz.reductions.members import Dims, GroupExpect, GroupKernel, Membership
+from coopviz.reductions.cuda import FULL_MASK, WARP, Arithmetic, indented, repeat, source, under, when
+from coopviz.reductions.members import GroupExpect, GroupKernel, Membership, numbering
 
 MAX_ITEMS = 16
-MAX_RESIDENT_BLOCKS = 2**14  # no GPU runs more at once, as a grid barrier needs
+MAX_RESIDENT_BLOCKS = 2**14  # in a grid reduction; an H100 runs at most 4,224 at once
+_NAME = "reduce_group"
+_ACROSS_BLOCKS = ("cluster", "grid")
 _SHUFFLES = "Lanes shuffle down by 1, 2, 4 and so on, and a lane whose partner is absent keeps its value."
 _BLOCK = [_SHUFFLES, "Warp totals go to shared memory, and thread 0 folds them left to right."]
 _CLUSTER = "Block totals go to the shared memory of the cluster's block 0, whose first warp reduces them."
@@ -70,38 +61,22 @@ def coop_reduce(
     if geometry.warp_size != WARP:
         raise InputError(f"the kernel is CUDA, whose warps have {WARP} lanes, not {geometry.warp_size}")
     if group == "grid" and math.prod(dims) > MAX_RESIDENT_BLOCKS:
-        raise InputError(f"a grid barrier needs every block to run at once, and no GPU fits {math.prod(dims):,} blocks")
+        raise InputError(f"a grid barrier needs every block to run at once, and the limit is {MAX_RESIDENT_BLOCKS:,}")
     span = _span(group, geometry, size)
-    if order == "butterfly" and (group in ("cluster", "grid") or span & span - 1 or geometry.size % span):
+    if order == "butterfly" and (group in _ACROSS_BLOCKS or span & span - 1 or geometry.size % span):
         raise InputError(
             'order="butterfly" is that of cg::reduce, whose tiles divide a block and have a power of two of threads; '
             f"{group!r} in a block of {geometry.size} does not give such tiles"
         )
     membership = _membership(group, geometry, span, cluster, broadcast)
-
-    def for_grid(dims: Dims) -> GroupKernel:
-        writer = _Writer(arithmetic, geometry, dims, cluster, span, broadcast)
-        body = writer.body(group if order == "cub" or span == 1 else order, items)
-        expect = GroupExpect(arithmetic.op, geometry.size * math.prod(dims), items, membership)
-        holder = "every member" if broadcast else "the root"
-        title = f"// {arithmetic.op} over {membership.name}, {plural(items, 'item')} a thread; {holder} gets the result"
-        kernel = arithmetic.kernel("reduce_group", geometry.size, body, cluster)
-        groups_header = ["#include <cooperative_groups.h>", "namespace cg = cooperative_groups;"]
-        headers = [title, *arithmetic.headers, *groups_header * (group in ("cluster", "grid"))]
-        return GroupKernel(
-            source(headers, *writer.definitions.values(), kernel),
-            geometry,
-            strategy=order,
-            why=_reasons(group, order, arithmetic, items, cluster, membership),
-            for_grid=for_grid,
-            grid=dims,
-            cluster=cluster,
-            cooperative=group == "grid",
-            name="reduce_group",
-            expect=expect,
-        )
-
-    return for_grid(dims)
+    writer = _Writer(arithmetic, geometry, dims, cluster, span, broadcast)
+    body = writer.body(group if order == "cub" or span == 1 else order, items)
+    expect = GroupExpect(arithmetic.op, geometry.size * math.prod(dims), items, membership)
+    headers = [f"// {arithmetic.op} over {membership.name}, {plural(items, 'item')} a thread", *arithmetic.headers]
+    headers += ["#include <cooperative_groups.h>", "namespace cg = cooperative_groups;"] * (group in _ACROSS_BLOCKS)
+    text = source(headers, *writer.definitions.values(), arithmetic.kernel(_NAME, geometry.size, body, cluster))
+    launch = {"grid": dims, "cluster": cluster, "cooperative": group == "grid", "name": _NAME, "expect": expect}
+    return GroupKernel(text, geometry, order, _reasons(group, order, arithmetic, cluster, expect), **launch)
 
 
 def _span(group: str, block: Block, size: int | None) -> int:
@@ -131,9 +106,8 @@ def _membership(group: str, block: Block, span: int, cluster: int, broadcast: bo
     return Membership(name, tuple(pattern.tolist()), broadcast, numbered=group != "grid")
 
 
-def _reasons(
-    group: str, order: str, arithmetic: Arithmetic, items: int, cluster: int, members: Membership
-) -> list[str]:
+def _reasons(group: str, order: str, arithmetic: Arithmetic, cluster: int, expect: GroupExpect) -> list[str]:
+    items, members = expect.shape[1], expect._membership
     own = "left to right" if arithmetic.size == 8 else "as a tree of adjacent pairs"
     stages = list(_STAGES[group])
     if order == "butterfly" and stages:
@@ -152,7 +126,7 @@ class _Writer:
     """Each scope's method gives the lines that turn every thread's `v` into its group's, and who then stores it."""
 
     def __init__(
-        self, arithmetic: Arithmetic, block: Block, grid: Dims, cluster: int, span: int, broadcast: bool
+        self, arithmetic: Arithmetic, block: Block, grid: Sequence[int], cluster: int, span: int, broadcast: bool
     ) -> None:
         self.arithmetic, self.type, self.update = arithmetic, arithmetic.type, arithmetic.update
         self.geometry, self.dims, self.blocks_together = block, grid, cluster
@@ -160,11 +134,7 @@ class _Writer:
         self.definitions: dict[str, list[str]] = {}
 
     def body(self, scope: str, items: int) -> list[str]:
-        lines = [
-            f"const int t = {launch_rank('threadIdx', self.geometry.dims)};",
-            f"const long long b = {launch_rank('blockIdx', self.dims)};",
-            f"const long long id = {times('b', self.geometry.size)} + t;",
-        ]
+        lines = numbering(self.geometry, self.dims)
         if items == 1:
             lines.append(f"{self.type} v = {self.arithmetic.read('x[id]')};")
         else:

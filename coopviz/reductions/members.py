@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,9 +13,7 @@ import numpy as np
 from coopviz.errors import InputError
 from coopviz.model.block import Block
 from coopviz.model.kernel import Expect, Kernel
-from coopviz.reductions.cuda import input_shape
-
-Dims = tuple[int, int, int]
+from coopviz.reductions.cuda import input_shape, linear, times
 
 
 @dataclass(frozen=True)
@@ -77,20 +76,10 @@ class GroupKernel(Kernel):
     expect: GroupExpect
     strategy: str
     why: tuple[str, ...]
-    _for_grid: Callable[[Dims], GroupKernel]
 
-    def __init__(
-        self,
-        source: str,
-        block: Block,
-        *,
-        strategy: str,
-        why: list[str],
-        for_grid: Callable[[Dims], GroupKernel],
-        **launch: Any,
-    ) -> None:
+    def __init__(self, source: str, block: Block, strategy: str, why: list[str], **launch: Any) -> None:
         super().__init__(source, block, **launch)
-        vars(self).update(strategy=strategy, why=tuple(why), _for_grid=for_grid)
+        vars(self).update(strategy=strategy, why=tuple(why))
 
     @property
     def groups(self) -> np.ndarray:
@@ -108,14 +97,23 @@ class GroupKernel(Kernel):
         return self.expect._membership.broadcast
 
     def _fitted(self, args: Mapping[str, Any]) -> Kernel:
-        wanted = math.prod(self.expect.shape)
+        (threads, items), wanted = self.expect.shape, math.prod(self.expect.shape)
         given = math.prod(input_shape(args["x"])) if "x" in args else wanted
-        if given == wanted:
-            return self
-        if not given or given % wanted or self.cooperative:
-            threads, items = self.expect.shape
+        launches, rest = divmod(given, wanted)
+        if rest or not launches or (launches > 1 and self.cooperative):
             more = "" if self.cooperative else ", or a multiple of that for more blocks"
-            raise InputError(
-                f"x has {given:,} elements, and {threads:,} threads with {items} each need {wanted:,}{more}"
-            )
-        return self._for_grid((math.prod(self.grid) * given // wanted, 1, 1))
+            raise InputError(f"x has {given:,} elements, and this launch takes {threads:,} x {items}{more}")
+        if launches == 1:
+            return self
+        fitted, expect = copy(self), GroupExpect(self.expect.op, threads * launches, items, self.expect._membership)
+        vars(fitted).update(grid=(math.prod(self.grid) * launches, 1, 1), expect=expect)
+        return fitted
+
+
+def numbering(block: Block, grid: Sequence[int]) -> list[str]:
+    """Declares the ranks `t` of the thread, `b` of the block and `id` in the launch, which may grow along x."""
+    more = f" + {grid[0]} * (blockIdx.y + {grid[1]} * blockIdx.z)" * (grid[1] * grid[2] > 1)
+    return [
+        f"const int t = {linear(['threadIdx.x', 'threadIdx.y', 'threadIdx.z'], block.dims)};",
+        f"const long long b = blockIdx.x{more}, id = {times('b', block.size)} + t;",
+    ]

@@ -122,8 +122,9 @@ class Gpu:
         """How many blocks run at once. CuPy would shrink a larger cooperative grid, with only a warning."""
         occupancy = self.cupy.cuda.driver.occupancyMaxActiveBlocksPerMultiprocessor
         blocks = occupancy(function.kernel.ptr, kernel.block.size, kernel.shared_bytes)
-        # A cluster cannot span groups of multiprocessors, whose sizes CuPy does not tell. Half is always usable.
-        return blocks * self.properties["multiProcessorCount"] // (2 if (signature.cluster or 1) > 1 else 1)
+        # Clusters pack less densely, by an amount that CuPy cannot ask for. This bound is on the safe side.
+        clustered = (signature.cluster or 1) > 1
+        return int((min(blocks, 8) / 2 if clustered else blocks) * self.properties["multiProcessorCount"])
 
     def times(self, calls: Sequence[Callable[[], Any]], rounds: int) -> np.ndarray:
         """Seconds for each call in each round. Calls take turns, so that a drifting clock treats them alike."""
