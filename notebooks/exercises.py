@@ -1,0 +1,168 @@
+"""The checker and the hints for 08_exercises.ipynb. The starters are its cells, and the solutions are in solutions/.
+
+An exercise is a list of requirements. `check` stops at the first that is not met, and shows its picture.
+"""
+
+from __future__ import annotations
+
+import html
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from IPython.display import HTML, display
+
+import coopviz as cv
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """Whether an answer `passed`. If it did not, `message` says why; either way, `picture` shows it."""
+
+    passed: bool
+    message: str
+    picture: Any = None
+
+    def _ipython_display_(self) -> None:
+        word, color, message = ("Solved.", "success", "") if self.passed else ("Not yet.", "error", self.message)
+        heading = f'<b style="color:var(--jp-{color}-color1);font-size:larger">{word}</b>'
+        display(HTML(f'<div style="white-space:pre-wrap">{heading} {html.escape(message)}</div>'))
+        if self.picture is not None:
+            display(self.picture)
+
+
+Judge = Callable[[Any], Iterator[Outcome]]
+
+FOURS = cv.Layout((8, 16), thread="i * 4 + j // 4", slot="j % 4", name="target")
+MMA = cv.preset("mma.m16n8k16.c")
+
+
+def check(number: int, answer: Any) -> Outcome:
+    """Judge an answer: a layout, a mask formula or CUDA source, as the exercise asks."""
+    judge, _ = _exercise(number)
+    try:
+        for outcome in judge(answer):
+            if not outcome.passed:
+                return outcome
+    except cv.InputError as error:
+        return Outcome(False, str(error))
+    return Outcome(True, "", outcome.picture)
+
+
+def hint(number: int) -> None:
+    print(_exercise(number)[1])
+
+
+def solution(number: int) -> None:
+    _exercise(number)
+    (path,) = (Path(__file__).parent / "solutions").glob(f"{number:02}_*")
+    print(path.read_text(encoding="utf-8"))
+
+
+def _exercise(number: int) -> tuple[Judge, str]:
+    if number not in EXERCISES:
+        raise cv.InputError(f"the exercises are numbered 1 to {len(EXERCISES)}, not {number!r}")
+    return EXERCISES[number]
+
+
+def _sound(thing: Any, message: str) -> Outcome:
+    verdict = cv.check(thing).verdict
+    return Outcome(verdict == "ok", message if verdict == "faulty" else "This cannot be checked, so it fails.", thing)
+
+
+def _tile(answer: Any, kind: type, shape: tuple[int, ...]) -> Iterator[Outcome]:
+    yield Outcome(isinstance(answer, kind), f"The answer must be a cv.{kind.__name__}.")
+    yield Outcome(answer.shape == shape, f"The shape must be {shape}.", answer)
+    yield _sound(answer, "Every element needs a place of its own.")
+
+
+def _registers(answer: Any, shape: tuple[int, ...], threads: int, slots: int) -> Iterator[Outcome]:
+    yield from _tile(answer, cv.Layout, shape)
+    yield Outcome(answer.warp_size == 32, "Warps have 32 lanes here.", answer)
+    yield Outcome(answer.table()[:, 0].max() < threads, f"There are only {threads} threads.", answer)
+    yield Outcome(answer.slots <= slots, f"A thread has only {slots} slots, and this uses {answer.slots}.", answer)
+
+
+def _same_as(target: cv.Layout) -> Judge:
+    def judge(answer: Any) -> Iterator[Outcome]:
+        yield from _tile(answer, cv.Layout, target.shape)
+        yield _sound(cv.diff(answer, target), "The marked elements are not where the target has them.")
+
+    return judge
+
+
+def _no_collision(answer: Any) -> Iterator[Outcome]:
+    yield from _registers(answer, (8, 24), threads=32, slots=6)
+
+
+def _columns_in_warps(answer: Any) -> Iterator[Outcome]:
+    yield from _registers(answer, (16, 16), threads=128, slots=2)
+    columns = cv.participants(answer, axis=0)
+    yield Outcome(columns.scope != "warps", "A column still lies in more than one warp.", columns)
+
+
+def _bias_for_mma(answer: Any) -> Iterator[Outcome]:
+    yield from _registers(answer, (8,), threads=32, slots=2)
+    yield _sound(cv.covers(MMA, answer, ["j"]), "Some threads lack the bias of a column that they hold.")
+
+
+def _transpose(answer: Any) -> Iterator[Outcome]:
+    yield from _tile(answer, cv.MemoryLayout, (32, 32))
+    yield Outcome(answer.offsets().max() < 1024, "There is room for only 1,024 floats.", answer)
+    for line, thread, slot in [("row", "j", "i"), ("column", "i", "j")]:
+        banks = cv.banks(cv.Layout((32, 32), thread, slot, name=f"a {line} at a time"), answer, "float32", vector=1)
+        yield Outcome(banks.ways == 1, f"Reading a {line} has a {banks.ways}-way conflict.", banks)
+
+
+def _tile_mask(answer: Any) -> Iterator[Outcome]:
+    yield Outcome(isinstance(answer, str), "The answer must be a formula in a string.")
+    for warp_size in (32, 64):
+        for dims, size in [((16, 4, 2), 16), ((64, 1, 1), 32), ((4, 3, 8), 4), ((8, 2, 4), 8)]:
+            tiles = cv.tiles(cv.Block(*dims, warp_size=warp_size), size, mask=answer)
+            yield _sound(tiles, "The formula fails in this block.")
+
+
+def _kernel(shape: tuple[int, int], *blocks: int | cv.Block, op: str = "sum", grid: int = 1) -> Judge:
+    """`y` must get the `op` of each row of `x`, on each of `blocks`. It starts undefined, or at 0 for a grid."""
+    expect = cv.Expect(op, shape, axis=1, input="x", output="y")
+
+    def judge(answer: Any) -> Iterator[Outcome]:
+        yield Outcome(isinstance(answer, str), "The answer must be CUDA source in a string.")
+        for block in blocks:
+            args = {"y": np.zeros(shape[0], "float32")} if grid > 1 else {}
+            trace = cv.simulate(cv.Kernel(answer, block, grid=grid, expect=expect), args)
+            yield _sound(trace, "The player opens at the first fault.")
+            notes = {finding.code for finding in trace.findings}
+            yield Outcome("unchecked" not in notes, "Part of it was not checked. Take only `x` and `y`.", trace)
+            branch_free = "data-dependent" not in notes
+            yield Outcome(branch_free, "It branches on the data, so one run proves nothing. Use + or fmaxf.", trace)
+
+    return judge
+
+
+EXERCISES: dict[int, tuple[Judge, str]] = {
+    1: (_same_as(FOURS), "A row has four threads. `//` picks the thread within the row, and `%` the slot."),
+    2: (_no_collision, "Each thread gets six columns. How many different slots does the formula give them?"),
+    3: (_columns_in_warps, "Threads 0-31 are one warp. Let `j` choose the high digits of the thread, and `i` the low."),
+    4: (
+        _same_as(MMA),
+        "Rows i and i + 8 share their threads. So `i % 8` goes into the thread, `i // 8` into the slot.",
+    ),
+    5: (_bias_for_mma, "Column j of the accumulator is in lanes j // 2, j // 2 + 4, j // 2 + 8, ...: eight copies."),
+    6: (_transpose, "Keep each row in its own 32 words, and permute each row differently: rotate it, or use xor."),
+    7: (_tile_mask, "The lane is the linear rank modulo warpSize, and the rank depends on x, y and z."),
+    8: (_kernel((1, 32), 32), "Five doublings turn a 1 into 32, whichever lanes are read. Look at the distance."),
+    9: (_kernel((4, 8), 32), "Distances 16 and 8 leave a row of eight lanes. And which lanes should store?"),
+    10: (_kernel((1, 20), 20, op="max"), "Lanes 20-31 do not exist. Use `other` only if its lane does."),
+    11: (_kernel((1, 96), 96), "The strides are 48, 24, 12, 6, 3, 1: at 3, one value is left out. Start from 64."),
+    12: (_kernel((1, 128), 128), "What makes thread 0 wait until the other warps have stored their totals?"),
+    13: (_kernel((1, 64), 32), "Put __syncwarp() between steps. Within a step, no lane may write what another reads."),
+    14: (_kernel((2, 64), 256), "Count 32 for each warp that reaches the barrier. Then: whose cell is `t ^ 32`?"),
+    15: (_kernel((1, 256), 64, grid=4), "A block has two warps. And `+=` is a read and then a write: use an atomic."),
+    16: (
+        _kernel((3, 200), cv.Block(16, 8), cv.Block(16, 8, warp_size=64)),
+        "A tree in shared memory, with __syncthreads() at each step, works for any warp size. Rank by x and y.",
+    ),
+}

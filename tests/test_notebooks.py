@@ -1,0 +1,171 @@
+"""Runs every notebook in a kernel of its own, and holds its prose to its outputs."""
+
+import functools
+import re
+
+import nbformat
+import pytest
+from nbclient import NotebookClient
+from notebook_files import NOTEBOOKS, TOUR, cell, copy_to, read
+from support import DATA, need_module
+
+import coopviz as cv
+
+NAMES = sorted(path.name for path in NOTEBOOKS.glob("*.ipynb"))
+PLOTLY = "application/vnd.plotly.v1+json"
+WITHOUT_TILELANG = "import sys; sys.modules['tilelang'] = None"
+
+# What the prose says of a cell, as patterns that its text output must hold.
+CLAIMS = {
+    "01": {
+        "paste": ["128 threads x 8 slots"],
+        "coverage": [": ok", "unused: none"],
+        "participants": ["the first 0-3 and 64-67"],
+        "reduction": [": ok"],
+        "gpu": ["no GPU|NumPy's sum: True"],
+    },
+    "02": {
+        "spellings": [r"Triton's is the same: True\s+CuTe's is the same: +True"],
+        "diff": ["needs: shuffles"],
+        "covers": ["mma loop: ok", "unowned"],
+        "banks": [": ok", "32-way"],
+        "padding": ["swizzled +1-way +1024", "padded +1-way +1055"],
+    },
+    "03": {
+        "crash": ["zero-extent", "48 // 64 = 0"],
+        "gaps": ["between factors 4 and 8", "span 16 .* tail of extent 4"],
+        "mended": [": ok", "unused: none"],
+        "sweep": ["19 ok, 11 faulty"],
+        "refuted": ["extent = 1, span = 2"],
+        "proved": [": ok", "by Z3"],
+        "gap": [": ok"],
+    },
+    "04": {
+        "span": ["faulty", "count 128, span 192"],
+        "hang": [r"\[barrier\]"],
+        "mend": [": ok"],
+        "warps": [": ok", "64 arrivals"],
+        "guard": ["faulty", "count 510"],
+        "z3": [r"enumerate 128\s+z3 128"],
+        "unknown": ["count: None", ": unknown"],
+    },
+    "05": {
+        "tags": ["The same block: True"],
+        "wave32": ["64 of 128"],
+        "sums": [r"should be: \[136, 392, 648, 904", r"simulated: \[136, 136, 648, 648"],
+        "wave64": ["96 of 128"],
+        "hidden": ["5 ok, 5 faulty"],
+        "fix": ["wave32: ok", "wave64: ok"],
+    },
+    "06": {
+        "root": [r"False \[4 -- -- -- 4", r"True +\[4 4 4 4 4"],
+        "steps": [": ok"],
+        "order": ["cub +16,777,218 +ok", "butterfly +16,777,216 +ok"],
+        "gpu": [r"no GPU|(the same bits: True[\s\S]*){6}"],
+    },
+    "07": {
+        "tilelang": ["each 32 times"],
+        "triton": ["each 4 times", "2112"],
+        "tvm": [r"\[undefined\]"],
+        "tvm-fix": [": ok", "harmless-read", "3-10"],
+        "race": [r"\[race\]"],
+        **{name: [": ok"] for name in ("tilelang-fix", "triton-fix", "race-fix", "yours")},
+    },
+    "08": {},  # see test_exercises.py
+}
+PASTES = {
+    "a log": (
+        """[INFO] compiling C:\\kernels\\new.py
+        tile: Layout((4, 8) -> (32,), transform: (_i, _j) -> (_i * 8 + _j,))
+        bad: Fragment((4, 8) -> (1,), replicate: 1, thread: 4, forward_thread: _i, forward_index: (0,))
+        [INFO] top inferred layout:
+        [INFO]   Shape: (16,) -> (2,)
+        [INFO]   Thread: _i % 8 * 4 + _rep
+        [INFO]   Index:  (_i // 8,)
+        [INFO]   Replicate:  4""",
+        "top",
+    ),
+    "rank 3 from thread 128": (
+        "cube: Fragment((2, 3, 8) -> (2,), replicate: 1, thread: 24, forward_thread: _j * 8 + _k, "
+        "forward_index: (_i,), thread_range: I.Range(128, 160))",
+        "cube",
+    ),
+    "Triton": (min((DATA / "triton/dumps").glob("*.ttgir")).read_text(), ""),
+    "memory only": ("Layout((4, 8) -> (32,), transform: (_i, _j) -> (_i * 8 + _j,))", "example"),
+    "no layout": ("Check failed: Divide by zero", "example"),
+}
+
+
+def execute(notebook, folder):
+    NotebookClient(notebook, timeout=600, resources={"metadata": {"path": copy_to(folder)}}).execute()
+    return notebook
+
+
+def text(ran):
+    return "\n".join(output.get("text") or output.data.get("text/plain", "") for output in ran.outputs)
+
+
+@pytest.fixture(scope="module")
+def executed(tmp_path_factory):
+    return functools.cache(lambda name: execute(read(name), tmp_path_factory.mktemp("run")))
+
+
+def test_all_eight_are_there():
+    assert [name[:2] for name in NAMES] == list(CLAIMS)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_stored_clean_and_opens_with_a_question(name):
+    notebook = read(name)
+    nbformat.validate(notebook)
+    assert re.match(r"# .*\?\n", notebook.cells[0].source)
+    assert not any(each.get("outputs") or each.get("execution_count") for each in notebook.cells)
+    assert "widgets" not in notebook.metadata
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_uses_public_names_and_links_that_exist(name):
+    source = "\n".join(each.source for each in read(name).cells)
+    assert set(re.findall(r"\bcv\.(\w+)", source)) <= set(cv.__all__)
+    assert not re.search(r"(from|import) coopviz\.|\w\._[a-z]", source)
+    assert set(re.findall(r"\]\((?!https:)(.*?)\)", source)) <= set(NAMES)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_runs_shows_a_picture_at_once_and_bears_out_its_prose(name, executed):
+    notebook = executed(name)
+    opening, first = notebook.cells[:2]
+    assert any(PLOTLY in output.get("data", {}) for output in first.outputs)
+    assert len(opening.source) < 400 and len(first.source.splitlines()) <= 10
+    for cell_id, patterns in CLAIMS[name[:2]].items():
+        for pattern in patterns:
+            assert re.search(pattern, text(cell(notebook, cell_id))), (cell_id, pattern)
+    # An explorer catches its function's errors and shows them in place.
+    widgets = notebook.metadata.get("widgets", {}).get("application/vnd.jupyter.widget-state+json", {})
+    assert not any("<pre" in str(each["state"].get("value")) for each in widgets.get("state", {}).values())
+
+
+def test_the_live_audit_finds_the_barrier(executed):
+    need_module("tilelang")
+    notebook = executed("07_case_files.ipynb")
+    assert re.search(r"\[barrier\].* 384", text(cell(notebook, "audit")))
+    assert "3 ok, 1 faulty" in text(cell(notebook, "audit-fix"))
+
+
+def test_without_tilelang_the_audit_cells_say_so(tmp_path):
+    notebook = read("07_case_files.ipynb")
+    notebook.cells = [nbformat.v4.new_code_cell(WITHOUT_TILELANG), cell(notebook, "audit"), cell(notebook, "audit-fix")]
+    assert all("TileLang is not installed" in text(each) for each in execute(notebook, tmp_path).cells[1:])
+
+
+@pytest.mark.parametrize("kind", PASTES)
+def test_the_tour_follows_whatever_is_pasted(kind, tmp_path):
+    pasted, followed = PASTES[kind]
+    notebook = read(TOUR)
+    before, _sample, after = cell(notebook, "paste").source.split('"""')
+    cell(notebook, "paste").source = f'{before}"""\n{pasted}\n"""{after}'
+    notebook.cells.remove(cell(notebook, "explore"))
+    execute(notebook, tmp_path)
+    assert f"Following {followed}" in text(cell(notebook, "pick"))
+    assert ("goes on with an example" in text(cell(notebook, "pick"))) == (followed == "example")
+    assert ": ok" in text(cell(notebook, "reduction"))
