@@ -122,7 +122,8 @@ class Gpu:
         """How many blocks run at once. CuPy would shrink a larger cooperative grid, with only a warning."""
         occupancy = self.cupy.cuda.driver.occupancyMaxActiveBlocksPerMultiprocessor
         blocks = occupancy(function.kernel.ptr, kernel.block.size, kernel.shared_bytes)
-        # Clusters pack less densely, by an amount that CuPy cannot ask for. This bound is on the safe side.
+        # CuPy cannot ask how densely clusters pack. An H100 holds up to 8 of their blocks a multiprocessor and leaves
+        # some multiprocessors out, so half of that is on the safe side.
         clustered = (signature.cluster or 1) > 1
         return int((min(blocks, 8) / 2 if clustered else blocks) * self.properties["multiProcessorCount"])
 
