@@ -81,7 +81,7 @@ def test_expressions_over_a_domain_too_large_to_list():
     domain = {"i": 2**40}
     assert cv.diff("i // 4 * 4 + i % 4", "i", domain=domain).verdict == "ok"
     witness = cv.diff("i % 2**39", "i", domain=domain).findings[0].witness
-    assert witness["point"]["i"] == witness["b"] == witness["a"] + 2**39
+    assert witness == {"point": {"i": 2**39}, "a": 0, "b": 2**39}
     cubes = cv.diff("x**3 + y**3 == z**3", "0", domain=dict.fromkeys("xyz", range(1, 2**20)), timeout=0.05)
     assert (cubes.verdict, cubes.count) == ("unknown", None)
 

@@ -255,14 +255,15 @@ def _accesses(loop: Layout, buffer: Layout, indices: Any) -> tuple[tuple[Expr, .
 
 def diff_expressions(a: Any, b: Any, domain: Mapping[str, Any], *, timeout: float = 10) -> ExpressionDiff:
     """Compare two expressions at every point of a domain. Z3 takes a domain that is too large to list."""
+    from coopviz.analysis.search import deadline_after
     from coopviz.expr.domain import Domain
     from coopviz.expr.numeric import evaluate
 
-    space = Domain(domain)
+    space, deadline = Domain(domain), deadline_after(timeout)
     pair = space.read(a), space.read(b)
     subject = "two expressions"
     if space.size > MAX_ROWS:
-        return ExpressionDiff(Report(subject, _search(*pair, space, timeout)), *pair, count=None)
+        return ExpressionDiff(Report(subject, _search(*pair, space, deadline)), *pair, count=None)
 
     count, total, first, drawn = 0, 0, None, None
     for points in space.chunks(_MAX_DRAWN):
@@ -277,20 +278,22 @@ def diff_expressions(a: Any, b: Any, domain: Mapping[str, Any], *, timeout: floa
     return ExpressionDiff(Report(f"{subject} at {plural(total, 'point')}", findings), *pair, count, *drawn or ())
 
 
-def _search(a: Expr, b: Expr, space: Domain, timeout: float) -> tuple[Finding, ...]:
-    from coopviz.expr import nodes
-    from coopviz.expr.bounds import undefined
-    from coopviz.expr.solver import Solver
+def _search(a: Expr, b: Expr, space: Domain, deadline: float) -> tuple[Finding, ...]:
+    from sympy import Symbol
 
-    solver = Solver(space.ranges, timeout)
-    # At a point where either side divides by zero, evaluating the witness raises the error that says so.
-    trouble = nodes.any_of(nodes.Ne(a, b), undefined(a, space.ranges), undefined(b, space.ranges))
-    solver.add(*space.constraints(), trouble)
-    answer = solver.solve()
-    if answer.point is not None:
-        return (_unequal(a, b, answer.point, "The expressions differ: at one point"),)
-    message = f"The domain is too large to list, and Z3 gave up ({answer.reason})."
-    return (Finding("timeout", "unknown", message),) if answer.status == "unknown" else ()
+    from coopviz.analysis.search import Unsettled, descend, find, require_defined
+    from coopviz.expr.nodes import Ne
+
+    point, unequal = None, [*space.constraints(), Ne(a, b)]
+    try:
+        require_defined([a, b], space, deadline)
+        order = [Symbol(name) for name in space.names]
+        for smaller in descend(lambda more: find(unequal + more, space.ranges, deadline), order, space.ranges):
+            point = smaller
+    except Unsettled:
+        if point is None:
+            return (Finding("timeout", "unknown", "The domain is too large to list, and Z3 ran out of time."),)
+    return () if point is None else (_unequal(a, b, point, "The expressions differ: at one point"),)
 
 
 def _unequal(a: Expr, b: Expr, point: dict[str, int], lead: str, **witness: int) -> Finding:

@@ -116,7 +116,7 @@ def _matrix_warps(encoding: Encoding, rank: int) -> list[int]:
 
 def _nvidia_mma(encoding: Encoding, shape: Shape, k: int | None = None, k_width: int = 2) -> _Bases:
     """Four lanes share a run along the inner axis, and eight such groups go down the outer one."""
-    version = encoding.number("versionMajor")
+    version = encoding.number("version")
     if version not in (2, 3):
         raise InputError(f"nvidia_mma version {version} is not supported, only 2 and 3")
     bases, rank = _Bases(shape), len(shape)
@@ -246,7 +246,7 @@ def shared_layout(encoding: Encoding, shape: Shape) -> MemoryLayout:
         row_bytes = one_of(encoding.number("swizzlingByteWidth"), "swizzlingByteWidth", (32, 64, 128))
         vec = 128 // one_of(encoding.number("elementBitWidth"), "elementBitWidth", (8, 16, 32, 64))
         per_phase, phases, width = 128 // row_bytes, row_bytes // 16, row_bytes // 16 * vec
-        axes = [-2, -1] if encoding.get("transposed", False) else [-1, -2]
+        axes = [-2, -1] if encoding.get("isTransposed", False) else [-1, -2]
         if encoding.number("rank", 2) != 2 or shape[axes[0]] < width or not 8 <= shape[axes[1]] <= 256:
             raise InputError(f"nvmma_shared is supported at rank 2, with 8 to 256 rows of at least {width} elements")
     else:

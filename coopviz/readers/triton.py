@@ -44,59 +44,34 @@ _PARENT = pattern(rf"parent = ({_ENCODING})")
 _FIELD = pattern(r"(\w+) = (.*)")
 _RESULT = re.compile(r"(%[\w.]+)(?::\d+)?\s*=\s*$")
 
-# Gluon's classes: the TTGIR kind, and the TTGIR name of each field in the constructor's order.
+# Gluon's classes: the TTGIR kind, then the TTGIR names of the fields in the constructor's order.
 _GLUON = {
-    "BlockedLayout": (
-        "blocked",
-        {
-            "size_per_thread": "sizePerThread",
-            "threads_per_warp": "threadsPerWarp",
-            "warps_per_cta": "warpsPerCTA",
-            "order": "order",
-        },
-    ),
-    "SliceLayout": ("slice", {"dim": "dim", "parent": "parent"}),
-    "DistributedLinearLayout": (
-        "linear",
-        {"reg_bases": "register", "lane_bases": "lane", "warp_bases": "warp", "block_bases": "block", "shape": "shape"},
-    ),
-    "DotOperandLayout": ("dot_op", {"operand_index": "opIdx", "parent": "parent", "k_width": "kWidth"}),
-    "NVMMADistributedLayout": (
-        "nvidia_mma",
-        {"version": "version", "warps_per_cta": "warpsPerCTA", "instr_shape": "instrShape"},
-    ),
-    "AMDMFMALayout": (
-        "amd_mfma",
-        {
-            "version": "version",
-            "instr_shape": "instrShape",
-            "transposed": "isTransposed",
-            "warps_per_cta": "warpsPerCTA",
-            "element_bitwidth": "elementBitWidth",
-            "tiles_per_warp": "tilesPerWarp",
-        },
-    ),
-    "SwizzledSharedLayout": (
-        "swizzled_shared",
-        {"vec": "vec", "per_phase": "perPhase", "max_phase": "maxPhase", "order": "order"},
-    ),
-    "NVMMASharedLayout": (
-        "nvmma_shared",
-        {"swizzle_byte_width": "swizzlingByteWidth", "element_bitwidth": "elementBitWidth"},
-    ),
+    "BlockedLayout": "blocked sizePerThread threadsPerWarp warpsPerCTA order",
+    "SliceLayout": "slice dim parent",
+    "DistributedLinearLayout": "linear register lane warp block shape",
+    "DotOperandLayout": "dot_op opIdx parent kWidth",
+    "NVMMADistributedLayout": "nvidia_mma version warpsPerCTA instrShape",
+    "AMDMFMALayout": "amd_mfma version instrShape isTransposed warpsPerCTA elementBitWidth tilesPerWarp",
+    "SwizzledSharedLayout": "swizzled_shared vec perPhase maxPhase order",
+    "NVMMASharedLayout": "nvmma_shared swizzlingByteWidth elementBitWidth rank isTransposed",
 }
+_KINDS = [row.split()[0] for row in _GLUON.values()]
 _OTHER_GLUON = "AMDWMMA|PaddedShared|SharedLinear|TensorMemory|TensorMemoryScales|Auto|Coalesced"
 _GLUON_CALL = re.compile(rf"({'|'.join(_GLUON)}|(?:{_OTHER_GLUON})Layout)(?=\()({brackets(depth=12)})?")
 _OLDER_KINDS = {"mma": "nvidia_mma", "mfma": "amd_mfma", "shared": "swizzled_shared"}
 _FLOAT8 = {"f8E5M2": "float8_e5m2", "f8E4M3FN": "float8_e4m3fn", "f8E4M3FNUZ": "float8_e4m3fnuz"}
-_CLUSTER_BASES = ("block", "CGALayout", "cga_layout")
-_CLUSTER_SIZES = ("CTAsPerCGA", "ctas_per_cga")
-_UNSUPPORTED_FLAGS = ("hasLeadingOffset", "fp4Padded", "fp4_padded")
-# A field outside this set may change the layout in a way that is not known here.
-_KNOWN_FIELDS = {
-    *(name for _, names in _GLUON.values() for name in names.values()),
-    *(*_CLUSTER_BASES, *_CLUSTER_SIZES, "CTASplitNum", "CTAOrder", "cta_split_num", "cta_order"),
-    *(*_UNSUPPORTED_FLAGS, "versionMajor", "versionMinor", "nonKDim", "elementType", "elem_type", "transposed", "rank"),
+# Gluon's and older names of fields, without case or underscores. A field that is not here may change the layout.
+_FIELDS = {
+    **{name.lower(): name for row in _GLUON.values() for name in row.split()[1:]},
+    **{f"{level}bases": level for level in ("lane", "warp", "block")},
+    **{name: name for name in ("versionminor", "ctaspercga", "ctasplitnum", "ctaorder", "nonkdim", "elementtype")},
+    "regbases": "register",
+    "cgalayout": "block",
+    "operandindex": "opIdx",
+    "transposed": "isTransposed",
+    "swizzlebytewidth": "swizzlingByteWidth",
+    "versionmajor": "version",
+    "elemtype": "elementtype",
 }
 
 
@@ -209,21 +184,22 @@ def _value(text: str) -> Any:
         return text
 
 
-def _encoding(kind: str, fields: dict[str, Any], parent: Encoding | None) -> Encoding:
+def _encoding(kind: str, written: dict[str, str], parent: Encoding | None) -> Encoding:
     """Bring older and Gluon spellings of the fields to today's."""
-    fields = {key: value for key, value in fields.items() if value is not None}
-    sizes = [fields[key] for key in _CLUSTER_SIZES if key in fields]
-    if any(fields.get(key) for key in _CLUSTER_BASES) or any(size not in ([1] * n for n in range(6)) for size in sizes):
+    fields = {}
+    for key, text in written.items():
+        name, value = _FIELDS.get(key.replace("_", "").strip().lower()), _value(text)
+        if name and value is not None:
+            fields[name] = value
+        elif value is not None and value is not False and kind in _KINDS:
+            raise InputError(f"the field {key.strip():.80} of a {kind} encoding is not supported")
+    if fields.get("block") or fields.get("ctaspercga", []) not in ([1] * rank for rank in range(6)):
         raise InputError(f"a {kind} encoding that spans several CTAs is not supported")
-    if any(kind == known for known, _ in _GLUON.values()) and (strange := sorted(fields.keys() - _KNOWN_FIELDS)):
-        raise InputError(f"the field {strange[0]:.80} of a {kind} encoding is not supported")
-    if flags := [key for key in _UNSUPPORTED_FLAGS if fields.get(key)]:
-        raise InputError(f"a shared encoding with {flags[0]} is not supported")
     if isinstance(version := fields.get("version"), list) and version:
-        fields["versionMajor"] = version[0]
-    if "nonKDim" in fields:
-        fields["instrShape"] = [fields["nonKDim"]] * 2
-    if "64" in str(fields.get("elementType", fields.get("elem_type"))):
+        fields["version"] = version[0]
+    if "nonkdim" in fields:
+        fields["instrShape"] = [fields["nonkdim"]] * 2
+    if "64" in str(fields.get("elementtype")):
         fields["elementBitWidth"] = 64
     return Encoding(kind, fields, parent)
 
@@ -232,9 +208,9 @@ def _tensor(options: Options, chain: Chain, extents: str | None, element: str | 
     dtype = _dtype(element)
     encoding = None
     for kind, body in reversed(chain):
-        fields = {key.strip(): _value(value) for key, _, value in (item.partition("=") for item in items(body))}
+        fields = {key.strip(): value for key, _, value in (item.partition("=") for item in items(body))}
         if kind == "dot_op" and dtype and encoding and encoding.kind == "nvidia_mma":
-            fields.setdefault("kWidth", max(1, 4 // dtype.itemsize))  # Triton 3.1 leaves it out: one 32-bit register
+            fields.setdefault("kWidth", str(max(1, 4 // dtype.itemsize)))  # Triton 3.1 leaves it out: 32 bits
         encoding = _encoding(kind, fields, encoding)
     assert encoding
     shape = [integer(extent, "a tensor's extent") for extent in extents.split("x")[:-1]] if extents else None
@@ -258,12 +234,12 @@ def _gluon_encoding(text: str) -> Encoding:
     call = _GLUON_CALL.search(text)
     if not call or not call[2]:
         raise InputError(f"expected a Gluon layout with its closing bracket, not {text!r:.80}")
-    kind, names = _GLUON.get(call[1], (call[1], {}))
+    kind, *names = _GLUON.get(call[1], call[1]).split()
     arguments = items(call[2][1:-1])
-    given = dict(zip(names.values(), (item for item in arguments if not _FIELD.fullmatch(item)), strict=False))
-    given |= {names.get(found[1], found[1]): found[2] for item in arguments if (found := _FIELD.fullmatch(item))}
+    given = dict(zip(names, (item for item in arguments if not _FIELD.fullmatch(item)), strict=False))
+    given |= {found[1]: found[2] for item in arguments if (found := _FIELD.fullmatch(item))}
     parent = _gluon_encoding(given.pop("parent")) if "parent" in given else None
-    return _encoding(kind, {key: _value(value) for key, value in given.items()}, parent)
+    return _encoding(kind, given, parent)
 
 
 def _layout(options: Options, encoding: Encoding, extents: Any, dtype: str | None) -> AnyLayout:
