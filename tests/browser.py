@@ -23,7 +23,7 @@ QUIET = [
     "--no-first-run",
 ]
 LAPTOP = {"width": 1366, "height": 900}
-PATIENCE = 120_000  # milliseconds
+PATIENCE = 60_000  # milliseconds
 
 
 def find_chromium():

@@ -16,7 +16,6 @@ from coopviz.views.theme import (
     CELL_INK,
     CLEAR,
     FAINT,
-    INK,
     LINE,
     MUTED,
     RAMPS,
@@ -47,7 +46,7 @@ class _Sheet:
     def pixels(self, low: int, high: int) -> float:
         return (math.log2(high) - math.log2(low)) / self.reach * (WIDTH - 100)
 
-    def write(self, markup: str, color: str = INK) -> None:
+    def write(self, markup: str, color: str | None = None) -> None:
         self.notes.append(note(markup, 0, self.y + _ROW / 2, xanchor="left", font={"size": 12.5, "color": color}))
         self.y += _ROW
 
@@ -75,6 +74,11 @@ def draw(result: Coverage) -> Page:
         same = expr.replace(" ", "") in (form.replace(" ", "") for form in [normal, *map(_spelled, splits[:1])])
         for n, text in enumerate(wrapped(expr if same else f"{expr}   =   {normal}", 115)):
             sheet.write(f'<span style="color:{CLEAR if n else fills[expr]}">■</span> {text}')
+    if result._dropped:
+        sheet.write(
+            escape(shorten(f"Iterators of extent 1 are always 0, and drop out: {', '.join(result._dropped)}.", 120)),
+            MUTED,
+        )
     for line in lines:
         sheet.y += 18
         _draw_line(sheet, line, fills)
@@ -116,7 +120,7 @@ def _draw_line(sheet: _Sheet, line: DigitLine, fills: dict[str, str]) -> None:
     for kind, split in [*(("gap", gap) for gap in line.gaps), *([("tail", line.tail)] if line.tail else [])]:
         stop = min([s.lower_factor for s in line.splits if s.lower_factor > split.lower_factor], default=line.extent)
         labels = [f"{kind}: {split} is unused", f"{kind}: {split}", kind]
-        look = {"color": "rgba(240,178,50,0.16)", "line": {"color": AMBER, "width": 1.5}, "ink": INK}
+        look = {"color": "rgba(240,178,50,0.16)", "line": {"color": AMBER, "width": 1.5}, "ink": None}
         sheet.box(split.lower_factor, stop, top, height, labels, f"unused: {_describe(split)}", **look)
     bands = [("overlap", *ends, AMBER) for ends in line.overlaps]
     bands += [("overshoot", line.extent, line.span, RED)] * line.overshoot
@@ -140,14 +144,14 @@ def _draw_scale(sheet: _Sheet, line: DigitLine, top: float, bottom: float) -> No
             sheet.rule(factor, bottom, bottom + 11, color=LINE, width=1)
             sheet.notes.append(note(str(factor), math.log2(factor), bottom + 19, font={"size": 11, "color": MUTED}))
             last = factor
-    flags = [("extent", line.extent, INK)]
+    flags: list[tuple[str, int, str | None]] = [("extent", line.extent, None)]
     if line.splits and line.span != line.extent:
         flags.append(("span", line.span, RED if line.overshoot else BLUE))
     for name, factor, color in flags:
         leftward = factor == min(f for _, f, _ in flags) and sheet.pixels(1, factor) > 90
         leftward |= sheet.pixels(1, factor) > WIDTH - 110 and factor > 9999
         side = {"xanchor": "right", "xshift": -4} if leftward else {"xanchor": "left", "xshift": 4}
-        sheet.rule(factor, top - 16, top + 5, color=color, width=1.5)
+        sheet.rule(factor, top - 16, top + 5, color=color or MUTED, width=1.5)
         sheet.notes.append(
             note(f"{name} {factor:,}", math.log2(factor), top - 9, font={"size": 11.5, "color": color}, **side)
         )
@@ -156,6 +160,8 @@ def _draw_scale(sheet: _Sheet, line: DigitLine, top: float, bottom: float) -> No
 def _outcome(line: DigitLine, rule: str) -> Iterator[tuple[str, str]]:
     """What the picture means for the leftover, with the arithmetic."""
     extent, span = line.extent, line.span
+    if not line.traced:
+        yield "A term that is no split uses it too: its bare stretches are not traced, and may well be used.", MUTED
     if line.overshoot:
         last = max(line.splits, key=lambda split: split._upper_factor)
         taken = ceil_div(extent, last.lower_factor)

@@ -16,7 +16,7 @@ from coopviz.views.theme import CELL_INK, MUTED, WIDTH, Colors, blank, escape, n
 MOST_CELLS = 2**20  # a heatmap of more is sampled; the script still has every cell
 MOST_DETAILED = 128 * 128  # cells of a heatmap that carries every field, for tooltips and labels
 _MOST_LABELLED = 32 * 32  # Plotly's own labels are slow
-_MOST_MARKERS = 2048
+_MOST_MARKERS = 4096
 _LEGEND, _TITLE, _TICKS, _GAP, _RIGHT = 34, 24, 20, 18, 16  # pixels
 _TWO_LINES = 22  # the height of a cell that holds a label of two lines
 
@@ -78,7 +78,7 @@ def label_cells(figure: go.Figure) -> None:
     margins = np.array([layout.margin.t + layout.margin.b, layout.margin.l + layout.margin.r])
     for trace in figure.select_traces({"type": "heatmap"}):
         if isinstance(trace.meta, dict) and trace.meta.get("label"):
-            trace.texttemplate = trace.meta["label"]
+            trace.update(_labels(trace.meta, trace.customdata))
             stretch = np.maximum(stretch, trace.meta["stretch"])
     size = (np.array([layout.height, layout.width or WIDTH]) - margins) * stretch + margins
     layout.height, layout.width = map(round, size)
@@ -178,7 +178,8 @@ def _legend(grids: list[Grid], chosen: list[Colors], left: int) -> dict[str, Any
     """The first annotation. The script replaces it with its own bar."""
     parts = [escape(colors.note) for colors in chosen if colors.note]
     keys = [("■", n, ramp[1]) for colors in chosen for n, ramp in zip(colors.names, colors.ramps, strict=False)]
-    keys += [("□", mark.name, mark.color) for grid in grids for mark in grid.marks if len(mark.cells)]
+    marks = [mark for grid in grids for mark in grid.marks if len(mark.cells)]
+    keys += [("◢", m.name + f" (the first {_MOST_MARKERS:,})" * (len(m.cells) > _MOST_MARKERS), m.color) for m in marks]
     parts += [f'<span style="color:{color}">{sign}</span> {escape(name)}' for sign, name, color in keys if name]
     if any(grid.places.size > MOST_CELLS for grid in grids):
         parts.append("a sample of the cells")
@@ -212,35 +213,47 @@ def _heatmap(grid: Grid, colors: Colors, height: float, width: float) -> dict[st
     if cells.size > MOST_DETAILED:
         exact = f"{colors.field} %{{z}}" if np.array_equal(z, values) else ""
         return trace | {"hovertemplate": f"{heading}{exact}<extra></extra>"}
-    names = list(dict.fromkeys(re.findall(r"{(\w+)}", grid.label + tooltip))) or ["count"]
-    columns = [grid.first(name, cells) for name in names]
+    names = list(dict.fromkeys(["count", *re.findall(r"{(\w+)}", grid.label + tooltip)]))
+    columns = [grid.counts[cells] * filled, *(grid.first(name, cells) for name in names[1:])]
     if all(column.dtype.kind in "biuf" for column in columns):
         trace["customdata"] = narrow(np.stack(columns, axis=-1))
     else:
         trace["customdata"] = np.vectorize(escape)(np.stack([c.astype(str) for c in columns], axis=-1)).tolist()
-    slots = {name: f"%{{customdata[{n}]}}" for n, name in enumerate(names)}
-    label, hover = (template.format_map(slots).replace("\n", "<br>") for template in (grid.label, tooltip))
-    widest = max(len(line) for line in _widest_label(grid, names, columns).split("\n"))
-    stretch = np.divide((11 * (label.count("<br>") + 1), 5.6 * widest + 3), cell)
-    return trace | {
-        "hovertemplate": f"{heading}{hover}<extra></extra>",
-        "texttemplate": label if cells.size <= _MOST_LABELLED and stretch.max() <= 1 else "",
-        "textfont": {"size": int(np.clip(8.5 / stretch.max(), 8, 12)), "color": CELL_INK},
-        "meta": {"label": label, "stretch": stretch.tolist()},
+    hover = tooltip.format_map({name: f"%{{customdata[{n}]}}" for n, name in enumerate(names)}).replace("\n", "<br>")
+    longest = [max(np.unique(column).astype(str), key=len) for column in columns]
+    lines = _label(grid.label, names, longest).split("<br>")
+    stretch = np.divide((11 * len(lines), 5.6 * max(map(len, lines)) + 3), cell)
+    trace["textfont"] = {"size": int(np.clip(8.5 / stretch.max(), 8, 12)), "color": CELL_INK}
+    trace["meta"] = {"label": grid.label, "names": names, "stretch": stretch.tolist()}
+    labelled = grid.label and cells.size <= _MOST_LABELLED and stretch.max() <= 1
+    labels = _labels(trace["meta"], trace["customdata"]) if labelled else {}
+    return trace | labels | {"hovertemplate": f"{heading}{hover}<extra></extra>"}
+
+
+def _labels(meta: dict[str, Any], customdata: Any) -> dict[str, Any]:
+    """Labels as text, since a heatmap's `texttemplate` cannot read its `customdata`."""
+    rows = np.asarray(customdata).astype(str).tolist()
+    return {
+        "text": [[_label(meta["label"], meta["names"], cell) for cell in row] for row in rows],
+        "texttemplate": "%{text}",
     }
 
 
-def _widest_label(grid: Grid, names: list[str], columns: list[np.ndarray]) -> str:
-    longest = [max(map(str, np.unique(column.astype(str))), key=len) for column in columns]
-    return grid.label.format_map(dict(zip(names, longest, strict=True)))
+def _label(template: str, names: list[str], values: list[str]) -> str:
+    fields = {name: value.removesuffix(".0") for name, value in zip(names, values, strict=True)}
+    text = template.format_map(fields).replace("\n", "<br>")
+    return {"0": "", "1": text}.get(fields["count"], f"{text} ×{fields['count']}")
 
 
 def _markers(grid: Grid, height: float, width: float) -> list[dict[str, Any]]:
-    size = float(np.clip(np.divide((height, width), grid.places.shape).min() - 2, 4, 30))
+    """A corner in each marked cell, or a box around cells that are too small for one."""
+    cell = np.divide((height, width), grid.places.shape)
+    symbol, (down, across) = ("triangle-se", 0.5 - 6 / cell) if cell.min() >= 12 else ("square-open", (0, 0))
     traces = []
     for mark in grid.marks:
         if len(mark.cells):
             y, x = np.nonzero(np.isin(grid.places, mark.cells[:_MOST_MARKERS], kind="table"))
-            marker = {"symbol": "square-open", "size": size, "color": mark.color, "line": {"width": 2}}
-            traces.append({"x": narrow(x), "y": narrow(y), "mode": "markers", "marker": marker, "hoverinfo": "skip"})
+            at = {"x": (x + across).astype("f4"), "y": (y + down).astype("f4")}
+            marker = {"symbol": symbol, "size": 8, "color": mark.color}
+            traces.append(at | {"mode": "markers", "marker": marker, "hoverinfo": "skip"})
     return traces

@@ -57,7 +57,6 @@ class Grid:
     cell: tuple[int, int] = (36, 64)  # the largest height and width of a cell, in pixels
     height: int = 704  # the most pixels for all rows
     opens: bool = False  # a click on cell n opens section n of the page's `Sections(picked=True)`
-    seams: tuple[int, int] = (0, 0)  # a wider gap after every so many rows and columns
 
     @cached_property
     def panels(self) -> tuple[int, int]:
@@ -115,7 +114,7 @@ class Grid:
 
     def for_script(self) -> dict[str, Any]:
         """What link.js draws from."""
-        plain = ("shape", "label", "hover", "link", "twin", "name", "heading", "empty", "opens", "seams")
+        plain = ("shape", "label", "hover", "link", "twin", "name", "heading", "empty", "opens")
         return {key: getattr(self, key) for key in plain} | {
             "size": self.places.shape,
             "places": None if len(self.shape) == 2 else pack(self.places),

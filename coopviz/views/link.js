@@ -2,10 +2,8 @@
 // links them: hovering a cell lights all that share its key, and a click pins that. Plotly still owns the axes.
 //
 // coopviz.linked(graph) gives a promise of the view, which is also graph.coopviz:
-//   view.grids[n]         .fields (change them, then draw), .marks, .lit (cell numbers), .labels (how many are drawn)
-//   view.draw()           repaints, and then calls view.after(context) if there is one
+//   view.grids[n]         has .lit, the cells that are lit, and .labels, how many labels are drawn
 //   view.centre(n, cell)  a cell's [x, y] on the canvas
-// A click sends a bubbling "coopviz-pick" event from the graph, with detail {grid, cell}.
 coopviz.linked ??= (() => {
   const {element, unpack} = coopviz;
   const INK = "#10151c", EMPTY = "rgba(128,138,153,.16)", SMALL = 5, NARROW = 16, LISTED = 8;
@@ -17,8 +15,8 @@ coopviz.linked ??= (() => {
     grid.places = spec.places && await unpack(spec.places);
     for (const [name, packed] of Object.entries(spec.fields)) grid.fields[name] = await unpack(packed);
     for (const mark of spec.marks) grid.marks.push({...mark, cells: await unpack(mark.cells)});
-    grid.starts = new Uint32Array(grid.counts.length + 1);
-    for (let cell = 0; cell < grid.counts.length; cell++) grid.starts[cell + 1] = grid.starts[cell] + grid.counts[cell];
+    const {counts} = grid, starts = grid.starts = new Uint32Array(counts.length + 1);
+    for (let cell = 0; cell < counts.length; cell++) starts[cell + 1] = starts[cell] + counts[cell];
     if (grid.places) {
       grid.spots = new Uint32Array(grid.counts.length);
       grid.places.forEach((cell, spot) => { if (cell >= 0) grid.spots[cell] = spot; });
@@ -28,7 +26,7 @@ coopviz.linked ??= (() => {
 
   const cellAt = (grid, row, column) => grid.places?.[row * grid.size[1] + column] ?? row * grid.size[1] + column;
   const valueOf = (grid, name, cell, entry) =>
-    grid.fields[name]?.[grid.starts[cell] + entry] ?? {cell, column: cell % grid.shape.at(-1), count: grid.counts[cell]}[name];
+    grid.fields[name]?.[grid.starts[cell] + entry] ?? (name === "count" ? grid.counts[cell] : name === "cell" ? cell : cell % grid.shape.at(-1));
   const fill = (grid, template, cell, entry = 0) => template.replace(/{(\w+)}/g, (_, name) => valueOf(grid, name, cell, entry));
   const colorsOf = (view, grid) => grid.colors.find(colors => colors.name === view.color) ?? grid.colors[0];
 
@@ -97,9 +95,8 @@ coopviz.linked ??= (() => {
     const color = painter(view, grid), lit = new Set(grid.lit), gap = Math.min(at.w, at.h) >= 8 ? 1 : 0;
     const [across, down] = [at.w, at.h].map(size => size >= 6 ? 1 : 0);
     const snap = value => Math.round(value * devicePixelRatio) / devicePixelRatio, boxes = new Map();
-    const seam = (index, every) => every && index && index % every === 0 ? 3 : 0;
     for (let row = at.r0; row < at.r1; row++) for (let column = at.c0; column < at.c1; column++) {
-      const x = snap(at.x(column)) + seam(column, grid.seams[1]), y = snap(at.y(row)) + seam(row, grid.seams[0]);
+      const x = snap(at.x(column)), y = snap(at.y(row));
       const cell = cellAt(grid, row, column);
       if (cell >= 0) boxes.set(cell, [x, y, snap(at.x(column + 1)) - x - across, snap(at.y(row + 1)) - y - down]);
     }
@@ -230,7 +227,6 @@ coopviz.linked ??= (() => {
       }
       pen.restore();
     }
-    view.after?.(pen);
   }
 
   function light(view) {
@@ -297,10 +293,8 @@ coopviz.linked ??= (() => {
     view.pinned = same(found, view.pinned) ? null : found;
     light(view);
     fillBar(view);
-    if (!found) return;
-    const sections = found.grid.opens ? coopviz.next(view.graph, ".cv-picked")?.children : null;
+    const sections = found?.grid.opens ? coopviz.next(view.graph, ".cv-picked")?.children : null;
     [...sections ?? []].forEach((section, n) => { section.open = n === found.cell; });
-    view.graph.dispatchEvent(new CustomEvent("coopviz-pick", {bubbles: true, detail: {grid: found.grid.n, cell: found.cell}}));
   }
 
   function fillBar(view) {

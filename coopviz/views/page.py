@@ -130,7 +130,9 @@ def header(page: Page) -> str:
 def _heading(page: Page) -> str:
     # The colour is inline, because an untrusted notebook drops the style sheet.
     verdict = page.report.verdict if page.report else None
-    badge = f'<b class="cv-verdict cv-{verdict}" style="color:{VERDICT_COLORS[verdict]}">{verdict}</b> ' if verdict else ""
+    badge = (
+        f'<b class="cv-verdict cv-{verdict}" style="color:{VERDICT_COLORS[verdict]}">{verdict}</b> ' if verdict else ""
+    )
     return f'{badge}<b class="cv-title">{escape(page.title)}</b>'
 
 

@@ -45,6 +45,8 @@ _VIEWS = {  # class name: module and function
     "Block": "blocks.draw_block",
     "Tiles": "blocks.draw_tiles",
     "Sweep": "sweeps.draw_sweep",
+    "Audit": "audit.draw_audit",
+    "Reduction": "audit.draw_reduction",
     "Trace": "player.draw_trace",
     "Kernel": "kernels.draw_kernel",
     "TileKernel": "kernels.draw_reduction",
@@ -108,7 +110,7 @@ def stills(top: Page, theme: str, folded: bool = False) -> list[go.Figure]:
 
 def _headed(figure: go.Figure, pages: Sequence[Page]) -> go.Figure:
     lines = []
-    for each in pages:
+    for each in [each for each in pages if each.report] or pages:  # a list's tally is left out
         verdict, findings = (each.report.verdict, each.report.findings) if each.report else ("", ())
         badge = f'<span style="color:{VERDICT_COLORS[verdict]}">{verdict}</span>  ' if verdict else ""
         lines += [f'<span style="font-size:16px"><b>{badge}{escape(shorten(each.title, 85))}</b></span>']

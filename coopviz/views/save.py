@@ -18,7 +18,7 @@ from coopviz.views.theme import THEMES, blank, escape
 __all__ = ["save", "to_html", "to_json", "to_markdown"]
 
 _SUFFIXES = (".html", ".htm", ".json", ".md", ".png", ".svg")
-_POLICY = "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src data: blob:"
+_POLICY = "default-src 'none'; script-src 'unsafe-inline' 'unsafe-eval'; style-src 'unsafe-inline'; img-src data: blob:"
 _MOST_STILLS = 24
 _SHARP_PIXELS = 4_000_000  # a smaller PNG is drawn at twice the size
 

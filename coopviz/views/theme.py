@@ -59,7 +59,7 @@ _WHEEL = (
 # 32 ramps from light to dark: eight well-spaced hues, then the same wheel turned and made deep, pale and dusty.
 RAMPS = tuple(
     (_oklch(light + lift, chroma * vivid * 0.55, hue + turn), _oklch(light + lift - 0.13, chroma * vivid, hue + turn))
-    for turn, light, chroma in ((0, 0.87, 0.12), (20, 0.77, 0.16), (-14, 0.935, 0.065), (8, 0.77, 0.045))
+    for turn, light, chroma in ((0, 0.87, 0.12), (20, 0.77, 0.16), (-14, 0.935, 0.075), (8, 0.78, 0.06))
     for hue, lift, vivid in _WHEEL
 )
 

@@ -1,0 +1,104 @@
+import importlib.util
+import json
+import struct
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+from browser import find_chromium
+from samples import HOSTILE, mma, samples
+from support import need_module
+
+import coopviz as cv
+from coopviz.views.records import _plain, to_json, to_markdown
+
+STORED = {  # the stored format: keys may be added, and none may go or change its meaning
+    "layout": "shape name block warp_size replicate first_thread threads slots table",
+    "memory-layout": "shape name offsets",
+    "report": "",
+    "coverage": "exprs rule splits bases unused injective",
+    "participants": "threads barrier block warp_size method groups scope count span holes arrivals",
+    "diff": "a b cells conversion",
+    "expression-diff": "a b count points values",
+    "covers": "loop buffer indices touched loop_cells buffer_cells",
+    "banks": "layout memory dtype vector lanes_per_phase ways passes phases bank cell_ways worst",
+    "proof": "claim method counterexample settled",
+}
+
+
+def test_json_keeps_its_format():
+    for thing in samples(HOSTILE).values():
+        record, report = json.loads(to_json(thing)), cv.check(thing)
+        assert list(record) == ["schema", "kind", "subject", "verdict", "findings", "data"]
+        assert (record["schema"], record["subject"], record["verdict"]) == (1, report.subject, report.verdict)
+        assert [cv.Finding(**finding) for finding in record["findings"]] == list(report.findings)
+        assert set(record["data"]) == set(STORED[record["kind"]].split())
+
+
+def test_a_layout_comes_back_from_its_json(tmp_path):
+    data = json.loads(cv.save(mma(), tmp_path / "a.json").read_text())["data"]
+    assert cv.Layout.from_table(data["shape"], data["table"]) == mma()
+
+
+def test_a_list_has_the_worst_verdict_and_all_findings():
+    record = json.loads(to_json([mma(), cv.Layout(2, 0, 0)]))
+    assert (record["verdict"], [each["verdict"] for each in record["results"]]) == ("faulty", ["ok", "faulty"])
+    assert [finding["code"] for finding in record["findings"]] == ["collision", "replicated"]
+
+
+def test_json_has_no_numbers_that_the_standard_lacks():
+    values = np.ma.array([1.5, np.nan, -np.inf, 0], mask=[0, 0, 0, 1], dtype=np.float16)
+    assert _plain(values) == [1.5, "nan", "-inf", None]
+
+
+def test_markdown_has_the_witness(tmp_path):
+    layout = cv.Layout(2, 0, 0, name="acc")
+    text = cv.save(layout, tmp_path / "a.md").read_text()
+    assert all(part in text for part in ["**faulty**", "`collision`", '"thread": 0', str(layout)])
+    assert text.startswith(cv.check(layout).to_markdown().partition("Checked with")[0])
+
+
+@pytest.mark.parametrize("name", [HOSTILE, "a\n```\n<img src=x>\n# b"])
+def test_names_stay_text_in_markdown(name):
+    mistune = need_module("mistune")
+    html = mistune.create_markdown(escape=False, plugins=["math"])(to_markdown([*samples(name).values()]))
+    tree = ElementTree.fromstring(f"<p>{html}</p>")
+    assert {node.tag for node in tree.iter()} == {"p", "h3", "strong", "ul", "li", "code", "pre"}
+    assert "".join(tree.find("h3").itertext()).startswith(" ".join(name.split()))
+
+
+def test_images_have_cell_labels_and_literal_names(tmp_path):
+    need_module("kaleido")
+    find_chromium()
+    wide = cv.Layout((2, 64), "j", "i", name=HOSTILE[:45])
+    tree = ElementTree.parse(cv.save([wide, *samples(HOSTILE).values()], tmp_path / "a.svg"))
+    texts = ["".join(node.itertext()) for node in tree.iter("{http://www.w3.org/2000/svg}text")]
+    assert {f"T{j}r{i}" for i in range(2) for j in range(64)} <= set(texts)
+    assert sum(HOSTILE[:45] in text for text in texts) > len(samples())
+    assert not {"script", "img", "a"} & {node.tag.partition("}")[2] for node in tree.iter()}
+
+    png = cv.save([mma(), mma()], tmp_path / "a.png", theme="dark").read_bytes()
+    width, height = struct.unpack(">II", png[16:24])
+    assert png.startswith(b"\x89PNG") and height > width >= 900 and len(png) > 100_000
+
+
+def test_without_kaleido_the_message_says_what_to_install(tmp_path, monkeypatch):
+    find = importlib.util.find_spec
+    monkeypatch.setattr(importlib.util, "find_spec", lambda name: None if name == "kaleido" else find(name))
+    with pytest.raises(cv.InputError, match="pip install kaleido"):
+        cv.save(mma(), tmp_path / "a.png")
+
+
+@pytest.mark.parametrize(
+    ("path", "says"), [("a.pdf", "'.html'"), ("a", "'.json'"), ("no/a.md", "cannot write"), ("\0.md", "cannot write")]
+)
+def test_a_bad_path_is_named(tmp_path, path, says):
+    with pytest.raises(cv.InputError, match=says):
+        cv.save(mma(), tmp_path / path)
+
+
+def test_nothing_is_written_for_a_bad_thing(tmp_path):
+    for suffix in ("html", "json", "md", "svg"):
+        with pytest.raises(cv.InputError, match="not int"):
+            cv.save([mma(), 3], tmp_path / f"a.{suffix}")
+    assert not list(tmp_path.iterdir())
