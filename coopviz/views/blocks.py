@@ -12,13 +12,14 @@ from coopviz.views.figure import grid_figure
 from coopviz.views.grid import Grid, Mark, thread_grid
 from coopviz.views.page import Page, Sections
 from coopviz.views.plot import page
-from coopviz.views.theme import RAMPS, Colors, by_warp, categories, shorten
+from coopviz.views.steps import BAD, GOOD
+from coopviz.views.theme import RAMPS, Colors, by_warp, categories
 
 if TYPE_CHECKING:
     from coopviz.workflows.tiles import Tiles
 
 _BITS = {"lane of its tile": "#86b4f2", "lane of another tile": "#f4828a", "lane left out": "#f7dc9a"}
-_MOST_STACKED = 16  # rows of masks; with more, the right and the given ones stand side by side
+_MASK_ROWS: dict[str, Any] = {"cell": (17, 64), "height": 384}
 
 
 def draw_block(block: Block) -> Page:
@@ -31,7 +32,7 @@ def draw_block(block: Block) -> Page:
         (block.z, block.y, block.x) if block.z > 1 else (block.y, block.x),
         warps.fields,
         {"warp": by_warp(block.warp_size)},
-        label="T{thread}\nw{warp} l{lane}",
+        label="T{thread}\n{warp}:{lane}",
         hover=hover,
         heading="thread {cell}",
         link="thread",
@@ -39,7 +40,7 @@ def draw_block(block: Block) -> Page:
         axes=("y", "x"),
     )
     rank = f"x + {block.x}·y" + f" + {block.x * block.y}·z" * (block.z > 1)
-    caption = f"T = linear rank = {rank} · w = warp = rank / {block.warp_size} · l = lane = rank % {block.warp_size}"
+    caption = f"T = linear rank = {rank}. Below it, warp:lane = rank / {block.warp_size} : rank % {block.warp_size}."
     return Page([grid_figure(threads, warps)], caption=caption)
 
 
@@ -48,25 +49,26 @@ def draw_tiles(tiles: Tiles) -> Page:
     pairs = list(zip(tiles.masks, tiles.given or tiles.masks, strict=True))
     changes = [not t % tiles.size or pairs[t] != pairs[t - 1] for t in range(block.size)]
     firsts, row = np.flatnonzero(changes), np.cumsum(changes) - 1
-    masks = [_mask_grid(tiles, tiles.masks, firsts, "the right masks")]
+    tile = np.arange(block.size) // tiles.size
     caption = "A row is a thread's mask, with bit 0 on the left. Threads of a tile that have one mask share a row."
-    fields: dict[str, Any] = _indices(block) | {"row": row, "tile": np.arange(block.size) // tiles.size}
-    hover = "threadIdx ({x}, {y}, {z})\ntile {tile}, warp {warp}, lane {lane}"
-    shown: dict[str, Any] = {"title": "the tiles", "colors": {"tile": Colors("tile", RAMPS[:8], note="")}}
+    lines = [[_mask_grid(tiles, tiles.masks, firsts, "the right masks")]]
     if tiles.given and tiles.trace:
-        masks.append(_mask_grid(tiles, tiles.given, firsts, f"from {shorten(tiles._formula, 200)}"))
-        right = np.bincount(fields["tile"], np.arange(1, block.size + 1)).astype(int)[fields["tile"]]
-        sums = np.ma.getdata(tiles.trace.arrays["y"])
-        fields |= {"sum": sums, "right": right, "wrong": (sums != right).astype(int)}
-        hover += "\nsum {sum}, and the right one is {right}"
-        shown = {
-            "title": "each thread's tile sum of rank + 1, simulated with those masks",
-            "label": "{sum}",
-            "colors": {"sum": categories("wrong", {"right sum": "#a9dfc0", "wrong sum": "#f9c4c7"})},
-            "marks": [Mark("wrong mask", tiles.wrong)],
-        }
-    threads = thread_grid(block.size, block.warp_size, fields=fields, hover=hover, link="row", **shown)
-    figure = grid_figure(*(masks if len(firsts) <= _MOST_STACKED else [masks]), threads)
+        right, got = np.bincount(tile, np.arange(1, block.size + 1)).astype(int)[tile], tiles.trace.arrays["y"]
+        lines[0].append(_sum_grid(right[firsts], right[firsts]))
+        lines.append([_mask_grid(tiles, tiles.given, firsts, f"from {tiles._formula}")])
+        lines[1].append(_sum_grid(np.ma.getdata(got)[firsts], right[firsts]))
+        caption += " Beside it is the sum of rank + 1 over its lanes, as simulated."
+    threads = thread_grid(
+        block.size,
+        block.warp_size,
+        fields=_indices(block) | {"row": row, "tile": tile},
+        colors={"tile": Colors("tile", RAMPS[:8])},
+        hover="threadIdx ({x}, {y}, {z})\ntile {tile}, warp {warp}, lane {lane}",
+        link="row",
+        title="the threads, coloured by tile",
+        marks=[Mark("wrong mask", tiles.wrong)],
+    )
+    figure = grid_figure(*lines, threads)
     steps = [Sections([page(tiles.trace)], title="The sums, step by step")] if tiles.trace else []
     return Page([figure, *steps], caption=caption)
 
@@ -91,7 +93,7 @@ def _mask_grid(tiles: Tiles, masks: list[int], firsts: np.ndarray, title: str) -
         fields,
         {"bit": categories("kind", legend)},
         cells=row * width + lane,
-        label="{bit}",
+        label="{bit}" * (width <= 32),
         heading="mask",
         hover="{mask} for {who}\nbit {lane} is {bit}",
         empty="this bit is 0",
@@ -100,8 +102,22 @@ def _mask_grid(tiles: Tiles, masks: list[int], firsts: np.ndarray, title: str) -
         title=title,
         rows=names,
         axes=("", "lane"),
-        cell=(17, 44),
-        height=512,
+        **_MASK_ROWS,
+    )
+
+
+def _sum_grid(sums: np.ndarray, right: np.ndarray) -> Grid:
+    return Grid(
+        (len(sums), 1),
+        {"sum": sums, "right": right, "wrong": (sums != right).astype(int), "row": np.arange(len(sums))},
+        {"sum": Colors("wrong", ((GOOD, GOOD), (BAD, BAD)))},
+        label="{sum}",
+        heading="sum {sum}",
+        hover="the right one is {right}",
+        link="row",
+        rows=[" "] * len(sums),
+        columns=["sum"],
+        **_MASK_ROWS,
     )
 
 

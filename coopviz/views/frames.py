@@ -1,4 +1,4 @@
-"""A trace as a plain Plotly figure with a frame for each step: for `cv.plot`, still images and pages without scripts."""
+"""A trace as a Plotly figure with a frame for each step: for `cv.plot`, still images and pages without scripts."""
 
 from __future__ import annotations
 
@@ -8,15 +8,17 @@ from typing import Any
 import numpy as np
 import plotly.graph_objects as go
 
-from coopviz.simulator.trace import ACTIVE, Step, Trace
+from coopviz.simulator.trace import Step, Trace
 from coopviz.views import steps
-from coopviz.views.theme import BLUE, FAINT, INK, LINE, MUTED, RED, WIDTH, blank, escape, note, shorten
+from coopviz.views.theme import AMBER, BLUE, FAINT, LINE, MUTED, RED, WIDTH, blank, escape, note, shorten
 
-MOST_FRAMES = 200
+MOST_FRAMES = 150
 _MOST_CELLS = 4096  # of shared memory; more are shown several to a cell
 _MOST_ELEMENTS = 2**18
 _LINES, _LINE_HEIGHT, _LEFT, _ROOM = 7, 17, 64, WIDTH - 80
 _MONO = "ui-monospace, Menlo, Consolas, DejaVu Sans Mono, monospace"
+_SMALL = {"size": 10, "color": MUTED}
+_MOVING = ("type", "x", "y", "z", "text", "opacity")  # what frames hold of a trace
 _JUMP = {"mode": "immediate", "frame": {"duration": 0, "redraw": True}, "transition": {"duration": 0}}
 _PLAY = _JUMP | {"frame": {"duration": 600, "redraw": True}, "fromcurrent": True}
 
@@ -31,7 +33,9 @@ class _Sheet:
 
     def panel(self, height: float, title: str = "", legend: dict[str, str] | None = None) -> float:
         """Make room, and give its top."""
-        keys = [f'<span style="color:{color}">■</span> {name}' for name, color in (legend or {}).items() if name.strip()]
+        keys = [
+            f'<span style="color:{color}">■</span> {name}' for name, color in (legend or {}).items() if name.strip()
+        ]
         if title:
             self.text("    ".join([f"<b>{escape(title)}</b>", *keys]), 0, self.height + 20, xanchor="left")
             self.height += 32
@@ -42,13 +46,15 @@ class _Sheet:
         self.notes.append(note(text, x, y, **more))
 
     def cells(self, count: int, columns: int, title: str, legend: dict[str, str], name: str = "") -> dict[str, Any]:
-        """A heatmap, still without values, of so many cells. Rows are called `name` 0, 1, ..., or by their first cell."""
+        """A heatmap of so many cells, without values. Rows are called `name` 0, 1, ..., or by their first cell."""
         rows, dx = -(-count // columns), min(28, _ROOM / columns)
         dy = min(20, max(dx, 10), 300 / rows)
-        top, colors = self.panel(rows * dy, title, legend), list(legend.values())
+        top, colors = self.panel(rows * dy + 12, title, legend) + 12, list(legend.values())
         for row in range(0, rows, 2 ** max(0, math.ceil(math.log2(15 / dy)))):
             label = f"{name} {row}" if name else f"{row * columns:,}"
-            self.text(label, -6, top + (row + 0.5) * dy, xanchor="right", font={"size": 11, "color": MUTED})
+            self.text(label, 0, top + (row + 0.5) * dy, xanchor="right", xshift=-5, font=_SMALL)
+        for column in range(0, min(count, columns), 2 ** math.ceil(math.log2(60 / dx))):
+            self.text(str(column), (column + 0.5) * dx, top - 7, font=_SMALL)
         scale = [[(n + end) / len(colors), color] for n, color in enumerate(colors) for end in (0, 1)]
         place = {"x0": dx / 2, "dx": dx, "y0": top + dy / 2, "dy": dy, "xgap": int(dx >= 6), "ygap": int(dy >= 6)}
         numbers = {"customdata": _rows(np.arange(count), columns), "hoverongaps": False}
@@ -58,7 +64,7 @@ class _Sheet:
 def framed_figure(trace: Trace, shared: steps.SharedUse) -> go.Figure:
     sheet, block, lines = _Sheet(), trace.kernel.block, trace.kernel.source.split("\n")
     sheet.panel(34 + _LINES * _LINE_HEIGHT)
-    threads = sheet.cells(block.size, block.warp_size, "threads", steps.THREAD_COLORS, "warp")
+    threads = sheet.cells(block.size, block.warp_size, "threads, by lane", steps.THREAD_COLORS, "warp")
     maps = [threads | {"hovertemplate": "thread %{customdata}<extra></extra>"}]
     shuffle = sheet.panel(64, "shuffle") if any(step.sources is not None for step in trace._steps) else 0
     barrier = sheet.panel(16, "barrier") if any(step.barrier for step in trace._steps) else 0
@@ -78,8 +84,8 @@ def framed_figure(trace: Trace, shared: steps.SharedUse) -> go.Figure:
         return [
             *({"type": "heatmap", "z": z} for z in values),
             *_source(lines, step, f"Step {n + 1:,} of {len(trace._steps):,}. {steps.sentence(trace, step)}"),
-            _culprits(trace, n, threads),
-            *(_arrows(step, block.warp_size, threads["dx"], shuffle) if shuffle else []),
+            *_culprits(trace, n, threads),
+            *(_arrows(trace, n, threads["dx"], shuffle) if shuffle else []),
             *(_arrivals(step, barrier) if barrier else []),
         ]
 
@@ -96,7 +102,8 @@ def framed_figure(trace: Trace, shared: steps.SharedUse) -> go.Figure:
         **_controls(chosen, opening),
     )
     figure.add_traces(data)
-    figure.frames = [{"name": str(n + 1), "data": changing(n), "traces": list(range(len(first)))} for n in chosen]
+    moving = {n: [{key: each[key] for key in _MOVING if key in each} for each in changing(n)] for n in chosen}
+    figure.frames = [{"name": str(n + 1), "data": moving[n], "traces": list(range(len(first)))} for n in chosen]
     return figure
 
 
@@ -108,7 +115,13 @@ def _framed_steps(trace: Trace) -> list[int]:
 
 def _controls(chosen: list[int], opening: int) -> dict[str, Any]:
     stops = [{"label": str(n + 1), "method": "animate", "args": [[str(n + 1)], _JUMP]} for n in chosen]
-    slider = {"steps": stops, "active": chosen.index(opening), "currentvalue": {"visible": False}, "x": 0.12, "len": 0.88}
+    slider = {
+        "steps": stops,
+        "active": chosen.index(opening),
+        "currentvalue": {"visible": False},
+        "x": 0.12,
+        "len": 0.88,
+    }
     buttons = [
         {"label": "▶", "method": "animate", "args": [None, _PLAY]},
         {"label": "■", "method": "animate", "args": [[None], _JUMP]},
@@ -130,7 +143,7 @@ def _scatter(mode: str, x: Any, y: Any, **style: Any) -> dict[str, Any]:
 
 
 def _text(text: list[str], x: list[float], y: list[float], **font: Any) -> dict[str, Any]:
-    return _scatter("text", x, y, text=text, textposition="middle right", textfont={"color": INK, **font})
+    return _scatter("text", x, y, text=text, textposition="middle right", textfont=font)
 
 
 def _source(lines: list[str], step: Step, headline: str) -> Traces:
@@ -145,29 +158,33 @@ def _source(lines: list[str], step: Step, headline: str) -> Traces:
     ]
 
 
-def _culprits(trace: Trace, n: int, cells: dict[str, Any]) -> dict[str, Any]:
+def _culprits(trace: Trace, n: int, cells: dict[str, Any]) -> Traces:
     warp, lane = np.divmod(np.array(steps.culprits(trace, n), np.int16), trace.kernel.block.warp_size)
     marker = {"symbol": "circle", "size": min(7, cells["dy"] / 2), "color": RED}
     x, y = (cells[f"{axis}0"] + cells[f"d{axis}"] * at.astype("f4") for axis, at in (("x", lane), ("y", warp)))
-    return _scatter("markers", x, y, marker=marker)
+    key = _scatter("text", [_ROOM], [cells["y0"] - cells["dy"] / 2 - 24], textposition="middle left")
+    said = f'<span style="color:{RED}">●</span> in the finding' * bool(warp.size)
+    return [_scatter("markers", x, y, marker=marker), key | {"text": [said]}]
 
 
-def _arrows(step: Step, warp_size: int, dx: float, top: float) -> Traces:
-    """The first warp that shuffles, with an arrow from each lane that is read to its reader. Red ones read in vain."""
+def _arrows(trace: Trace, n: int, dx: float, top: float) -> Traces:
+    """One warp of the latest shuffle, with an arrow from each lane that is read to its reader."""
+    at = next((k for k in range(n, -1, -1) if trace._steps[k].sources is not None), n)
+    step, warp_size = trace._steps[at], trace.kernel.block.warp_size
     sources = np.full(0, -1) if step.sources is None else step.sources
-    readers = np.flatnonzero(sources >= 0)
-    astray = ~np.isin(sources[readers], np.flatnonzero(step.states == ACTIVE))
-    warp = int(np.r_[readers[astray], readers, 0][0]) // warp_size
+    readers, astray = np.flatnonzero(sources >= 0), steps.astray(step)
+    warp = int(np.r_[astray, readers, 0][0]) // warp_size
     traces = []
-    for color, these in ((BLUE, readers[~astray]), (RED, readers[astray])):
+    for color, these in ((BLUE, np.setdiff1d(readers, astray)), (AMBER, astray)):
         mine = these[these // warp_size == warp]
         x = (np.c_[sources[mine], mine, mine * np.nan] - warp * warp_size + 0.5) * dx
         y = np.tile([top + 16, top + 62, np.nan], mine.size)
         head = {"symbol": "arrow", "angleref": "previous", "size": 7, "color": color}
-        line = {"width": 1, "color": color}
-        traces.append(_scatter("lines+markers", x.ravel().astype("f4"), y.astype("f4"), marker=head, line=line))
-    said = f"warp {warp}: from the lane that is read to the lane that reads" if readers.size else "none in this step"
-    return [*traces, _text([said], [0], [top + 3], color=MUTED, size=11)]
+        style = {"marker": head, "line": {"width": 1, "color": color}, "opacity": 1 if at == n else 0.35}
+        traces.append(_scatter("lines+markers", x.ravel().astype("f4"), y.astype("f4"), **style))
+    said = f"{escape(step.label)} in warp {warp}, at step {at + 1}: from the lane that is read to the lane that reads"
+    said += f'; <span style="color:{AMBER}">from a lane that takes no part</span>' * bool(astray.size)
+    return [*traces, _text([said if readers.size else "none yet"], [0], [top + 3], color=MUTED, size=11)]
 
 
 def _arrivals(step: Step, top: float) -> Traces:

@@ -12,13 +12,11 @@ from coopviz.errors import InputError
 from coopviz.model.kernel import Expect, Kernel
 from coopviz.model.report import Finding, Report, plural
 from coopviz.simulator.simulate import simulate
-from coopviz.simulator.trace import Trace
 from coopviz.views.figure import grid_figure
-from coopviz.views.grid import Mark, thread_grid
+from coopviz.views.grid import Grid, Mark, thread_grid
 from coopviz.views.layouts import tile_grid
 from coopviz.views.page import Html, Page
 from coopviz.views.player import draw_trace, source_listing
-from coopviz.views.steps import value_fields
 from coopviz.views.theme import CELL_INK, RAMPS, Colors, escape
 
 if TYPE_CHECKING:
@@ -29,7 +27,14 @@ _MOST_WARPS = 16  # shown of a launch, or else one block
 
 
 def draw_kernel(kernel: Kernel) -> Page:
-    return _simulated(kernel)[0]
+    """The player with its report; or, for a kernel that lacks arguments, its source with what is needed."""
+    try:
+        trace = simulate(kernel)
+    except InputError as error:
+        report = Report(repr(kernel), (Finding("unchecked", "unknown", f"Not simulated: {error.reason}"),))
+        advice = "cv.simulate(kernel, {name: value, ...}) takes the kernel's arguments, and draws its steps."
+        return Page([source_listing(kernel.source)], report=report, caption=advice)
+    return replace(draw_trace(trace), report=trace.report)
 
 
 def draw_reduction(kernel: TileKernel, *, color: str | None = None) -> Page:
@@ -46,11 +51,10 @@ def draw_reduction(kernel: TileKernel, *, color: str | None = None) -> Page:
         marks=[Mark("the elements of y[0]", np.flatnonzero(output_of == 0), CELL_INK)],
     )
     caption = f"{plural(math.prod(goal.output_shape), 'output')} a tile · T = thread, r = slot (register)"
-    return _explained(_simulated(kernel)[0], grid_figure(tile, color=color), caption, kernel.why)
+    return _explained(draw_kernel(kernel), grid_figure(tile, color=color), caption, kernel.why)
 
 
 def draw_groups(kernel: GroupKernel) -> Page:
-    simulated, trace = _simulated(kernel)
     block, blocks = kernel.block, math.prod(kernel.grid)
     shown = min(blocks, max(1, _MOST_WARPS // block.warps))
     members = kernel.expect._membership
@@ -61,41 +65,36 @@ def draw_groups(kernel: GroupKernel) -> Page:
     holds = (group >= 0) if kernel.broadcast else is_root
     cell = number * block.warps * block.warp_size + rank  # each block starts a row
     rows = [f"block {b}, " * (blocks > 1) + f"warp {w}" for b in range(shown) for w in range(block.warps)]
-    fields = {"group": group, "rank": rank, "block": number}
 
-    def grid(these: np.ndarray, extra: dict[str, Any], **more: Any) -> Any:
-        columns = {name: values[these] for name, values in (fields | extra).items()}
-        colors = {"group": Colors("group", RAMPS[:8], note="colour = group")}
-        usual = {"rows": rows, "link": "group", "twin": "threads", "heading": "thread", "colors": colors}
-        return thread_grid(int(cell[-1]) + 1, block.warp_size, cell[these], fields=columns, **usual | more)
+    def grid(these: np.ndarray, **more: Any) -> Grid:
+        return thread_grid(
+            int(cell[-1]) + 1,
+            block.warp_size,
+            cell[these],
+            fields={"group": group[these], "rank": rank[these], "block": number[these]},
+            colors={"group": Colors("group", RAMPS[:8], note="colour = group")},
+            label="{rank}",
+            heading="thread",
+            hover="rank {rank} in block {block}\ngroup {group}",
+            link="group",
+            twin="threads",
+            rows=rows,
+            **more,
+        )
 
-    who = "{rank} of block {block}, in group {group}"
     marks = [Mark("root", cell[is_root], CELL_INK)]
-    title = f"who belongs to which group ({members.name})"
-    groups = grid(group >= 0, {}, title=title, label="{rank}", hover=who, empty="in no group", marks=marks)
-    known = trace and trace.verdict != "unknown"
-    values = value_fields(trace.arrays["y"].reshape(-1)[: group.size]) if trace and known else {}
-    title = "who ends up with the result: " + ("every member" if kernel.broadcast else "only each root")
-    label, hover = ("{short}", who + "\nhas {value}") if known else ("{rank}", who)
-    results = grid(holds, values, title=title, label=label, hover=hover, empty="has no result")
+    groups = grid(group >= 0, title=f"who belongs to which group: {members.name}", empty="in no group", marks=marks)
+    holders = "every member" if kernel.broadcast else "only the root of each group"
+    results = grid(holds, title=f"who ends up with the result: {holders}", empty="has no result")
     caption = f"Strategy: {kernel.strategy}" + f" · the first {shown} of {blocks:,} blocks" * (shown < blocks)
-    return _explained(simulated, grid_figure(groups, results), caption, kernel.why)
-
-
-def _simulated(kernel: Kernel) -> tuple[Page, Trace | None]:
-    """The player with its report; or, for a kernel that lacks arguments, its source with what is needed."""
-    try:
-        trace = simulate(kernel)
-    except InputError as error:
-        report = Report(repr(kernel), (Finding("unchecked", "unknown", f"Not simulated: {error.reason}"),))
-        return Page([source_listing(kernel.source)], report=report), None
-    return replace(draw_trace(trace), report=trace.report), trace
+    return _explained(draw_kernel(kernel), grid_figure(groups, results), caption, kernel.why)
 
 
 def _explained(simulated: Page, figure: Any, caption: str, why: tuple[str, ...]) -> Page:
     reasons = "".join(f"<li>{escape(reason)}</li>" for reason in why)
     explanation = Html(
         f'<div class="cv-subhead">Why the kernel is as it is</div><ul style="margin:0">{reasons}</ul>'
-        f'<div class="cv-subhead">The kernel, step by step</div><div class="cv-caption">{escape(simulated.caption)}</div>'
+        '<div class="cv-subhead">The kernel, step by step</div>'
+        f'<div class="cv-caption">{escape(simulated.caption)}</div>'
     )
     return replace(simulated, parts=[figure, explanation, *simulated.parts], caption=caption)

@@ -29,7 +29,7 @@ def _run_cell(line: str, cell: str) -> Trace | None:
     from IPython.core.error import UsageError
 
     from coopviz.errors import InputError
-    from coopviz.workflows.launch import Flags, add_kernel_flags, simulate_flagged
+    from coopviz.workflows.flags import Flags, add_kernel_flags, simulate_flagged
 
     parser = Flags(prog="%%coopviz", usage="%(prog)s [flags], with the kernel on the lines below", allow_abbrev=False)
     add_kernel_flags(parser)

@@ -1,15 +1,19 @@
 // The step player. player.py sends its data; each part below builds a panel and gives the function that draws a step.
 // The element has the step on show, counted from 0, as data-step.
 coopviz.define("player", async (host, sent) => {
-  const {GUTTER, add, board, number, panel, shape, tooltips, unpacked} = coopviz.sketch;
-  const trace = await unpacked(sent), shared = await unpacked(trace.shared), outputs = trace.outputs && await unpacked(trace.outputs);
+  const {GUTTER, add, board, number, panel, powerOfTwo, shape, tooltips, unpacked} = coopviz.sketch;
+  const [trace, shared, outputs] = await Promise.all([sent, sent.shared, sent.outputs].map(part => part && unpacked(part)));
   const {threads, warpSize, findings, colors} = trace, last = trace.line.length - 1;
   const STATES = Object.keys(colors.threads), RED = "#e0283c", PACE = 450, MOST_BOXES = 2048;
-  const TOKENS = /(\/\/.*|\/\*.*?(?:\*\/|$))|(^\s*#\s*\w+|\b(?:if|else|for|while|do|return|break|continue|const|constexpr|template|extern|using|asm|volatile|__global__|__device__|__shared__)\b)|(\b(?:__shfl\w*|__sync\w+|__ballot\w*|__reduce\w+|atomic\w+|threadIdx|blockIdx|blockDim|gridDim)\b)/g;
+  const TOKENS = new RegExp([  // comments, keywords, and what concerns threads
+    /\/\/.*|\/\*.*?(?:\*\/|$)/,
+    /#\w+|\b(?:if|else|for|while|do|return|break|continue|const|template|extern|asm|__(?:global|device|shared)__)\b/,
+    /\b(?:__shfl|__sync|__ballot|__reduce|atomic|threadIdx|blockIdx|blockDim|gridDim)\w*/,
+  ].map(pattern => `(${pattern.source})`).join("|"));
   const listing = host.lastElementChild, root = coopviz.element("div", "cv-player");
   const stateOf = (at, thread) => trace.states[at * threads + thread];
   const ink = () => getComputedStyle(root).color;
-  let step, timer, chosenWarp = -1, hovered = {};
+  let step, timer, chosenWarp = -1, hovered = {}, visited = findings.find(finding => finding.step === trace.opening);
 
   // The rows of shared memory's table that belong to the step on show.
   const touches = () => Array.from({length: shared.rows[step + 1] - shared.rows[step]}, (_, n) => shared.rows[step] + n);
@@ -17,6 +21,7 @@ coopviz.define("player", async (host, sent) => {
   const cellName = cell => cell < 0 ? `outside ${shared.arrays[-1 - cell].name}` : `${arrayOf(cell).name}[${cell - arrayOf(cell).start}]`;
   const deed = row => `${shared.write[row] ? "writes" : "reads"} ${cellName(shared.cell[row])}`;
   const few = lines => [...lines.slice(0, 6), ...lines.length > 6 ? [`and ${lines.length - 6} more`] : []];
+  const since = at => at < step ? `, at step ${number(at + 1)}` : "";
   const sourcesAt = n => trace.sources.subarray(n * threads, (n + 1) * threads);
 
   function hover(what) {
@@ -64,14 +69,16 @@ coopviz.define("player", async (host, sent) => {
       return line;
     });
     for (const {line, severity} of findings) if (severity !== "note") lines[line - 1]?.classList.add(`cv-${severity}`);
-    let lit, litAt;
+    let lit;
     return () => {
       const line = lines[trace.line[step] - 1], faulty = findings.some(f => f.step === step && f.severity === "fault");
       lit?.classList.remove("cv-now", "cv-wrong");
       line?.classList.add("cv-now", ...faulty ? ["cv-wrong"] : []);
-      const offset = line?.offsetTop - box.scrollTop, moved = line !== lit || litAt !== line?.offsetTop + box.clientHeight;
-      if (moved && (offset < 20 || offset + line?.offsetHeight > box.clientHeight - 20)) box.scrollTop = line.offsetTop - box.clientHeight / 2.5;
-      [lit, litAt] = [line, line?.offsetTop + box.clientHeight];
+      if (line && line !== lit) {
+        const offset = line.offsetTop - box.scrollTop, room = box.clientHeight;
+        if (offset < 20 || offset + line.offsetHeight > room - 20) box.scrollTop = line.offsetTop - room / 2.5;
+      }
+      lit = line;
     };
   }
 
@@ -87,7 +94,8 @@ coopviz.define("player", async (host, sent) => {
       ].join("\n");
     };
     const cells = board(made, threads, warpSize, {
-      cell: [18, 28], height: 290, ruler: true, rowName: row => `warp ${row}`, tip, hover: thread => hover({thread}),
+      cell: [18, 28], height: threads > 32 * warpSize ? 384 : 288, ruler: true,
+      rowName: row => `warp ${row}`, tip, hover: thread => hover({thread}),
       pick: trace.shuffles.length ? thread => { chosenWarp = Math.floor(thread / warpSize); draw(); } : null,
     });
     return () => {
@@ -95,38 +103,44 @@ coopviz.define("player", async (host, sent) => {
       const linked = new Set(touches().filter(row => hovered.holds?.(shared.cell[row])).map(row => shared.thread[row]));
       linked.add(hovered.thread).add(sourcesAt(trace.shuffles.indexOf(step))[hovered.thread]);
       blamed.style.visibility = named.size ? "" : "hidden";
-      cells.paint({color: thread => fills[stateOf(step, thread)], outline: thread => linked.has(thread) ? strong : named.has(thread) && RED});
+      cells.paint({
+        color: thread => fills[stateOf(step, thread)],
+        outline: thread => linked.has(thread) ? strong : named.has(thread) && RED,
+      });
     };
   }
 
   // One warp twice, with an arrow from each lane that is read to its reader. Between shuffles the last one stays, faded.
   function shuffle(parent) {
     const made = panel(parent, "cv-shuffle", ""), svg = shape(made, "svg", {height: 92}), fills = Object.values(colors.threads);
-    const legend = add(made.firstChild, "span", "cv-key cv-fault", "→ from a lane that takes no part");
+    const legend = add(made.firstChild, "span", "cv-key", "→ from a lane that takes no part");
     return () => {
       const n = Math.max(0, trace.shuffles.findLastIndex(at => at <= step)), at = trace.shuffles[n], sources = sourcesAt(n);
       const readers = [...sources.keys()].filter(thread => sources[thread] >= 0);
-      const astray = thread => sources[thread] >= threads || sources[sources[thread]] < 0 && stateOf(at, sources[thread]) !== 3;
+      const astray = thread => trace.astray[n * threads + thread];
       const warp = chosenWarp >= 0 ? chosenWarp : Math.floor((readers.find(astray) ?? readers[0] ?? 0) / warpSize);
       const w = Math.min(28, (svg.clientWidth - GUTTER) / warpSize), x = thread => GUTTER + (thread - warp * warpSize + .5) * w - .5;
       const mine = readers.filter(thread => at <= step && Math.floor(thread / warpSize) === warp);
-      made.heading.textContent = at > step ? "No shuffle yet" : `${trace.label[at]} in warp ${warp}${at < step ? `, at step ${at + 1}` : ""}`;
+      made.heading.textContent = at > step ? "No shuffle yet" : `${trace.label[at]} in warp ${warp}${since(at)}`;
       made.classList.toggle("cv-past", at !== step);
+      const tone = findings.some(f => f.severity === "fault" && f.line === trace.line[at]) ? "cv-fault" : "cv-unknown";
+      legend.className = `cv-key ${tone}`;
       legend.hidden = !mine.some(astray);
       svg.replaceChildren();
       for (const [name, y] of [["from", 0], ["to", 77]]) {
         shape(svg, "text", {class: "cv-side", x: GUTTER - 5, y: y + 8}, name);
         for (let lane = 0, thread = warp * warpSize; lane < warpSize && w > 1; lane++, thread++) {
-          const state = thread < threads && at <= step ? stateOf(at, thread) : 2;
+          const state = thread < threads && at <= step ? stateOf(at, thread) : STATES.indexOf("exited");
           shape(svg, "rect", {x: x(thread) - w / 2 + .5, y, width: w - 1, height: 15, fill: fills[state]});
-          if (w >= 12 && state !== 2) shape(svg, "text", {x: x(thread), y: y + 8, "font-size": 8.5}, lane);
+          if (w >= 12 && STATES[state] !== "exited") shape(svg, "text", {x: x(thread), y: y + 8, "font-size": 8.5}, lane);
         }
       }
       for (const thread of mine) {
-        const [from, to] = [x(sources[thread]), x(thread)], dim = hovered.thread >= 0 && mine.includes(hovered.thread) && hovered.thread !== thread;
-        const kind = astray(thread) ? "cv-fault" : from === to ? "cv-own" : "";
+        const [from, to] = [x(sources[thread]), x(thread)], dim = mine.includes(hovered.thread) && hovered.thread !== thread;
+        const kind = astray(thread) ? tone : from === to ? "cv-own" : "";
         const d = `M${from},16C${from},42 ${to},46 ${to},71m-2.2,0l2.2,4.5l2.2,-4.5z`;
-        shape(svg, "path", {class: `cv-arrow ${kind}`, d, opacity: dim ? .15 : 1}).dataset.tip = `thread ${thread} reads thread ${sources[thread]}`;
+        const tip = `thread ${thread} reads thread ${sources[thread]}`;
+        shape(svg, "path", {class: `cv-arrow ${kind}`, d, opacity: dim ? .15 : 1, "data-tip": tip});
       }
     };
   }
@@ -136,11 +150,12 @@ coopviz.define("player", async (host, sent) => {
     const filled = add(meter, "div", ""), goal = add(meter, "i", "");
     return () => {
       const at = trace.barriers.findLast(each => each.step <= step), whole = Math.max(at?.arrived, at?.count, 1) || 1;
-      const stuck = findings.some(finding => finding.step === at?.step && finding.code === "barrier" && finding.severity === "fault");
-      made.heading.textContent = at ? at.name + (at.step < step ? `, at step ${at.step + 1}` : "") : "No barrier yet";
+      const stuck = findings.some(finding => finding.step === at?.step && finding.code === "barrier");
+      made.heading.textContent = at ? at.name + since(at.step) : "No barrier yet";
       tally.textContent = at ? `${number(at.arrived)} arrived, and it waits for ${number(at.count)}` : "";
       made.classList.toggle("cv-past", at?.step !== step);
-      Object.assign(filled.style, {width: `${100 * (at?.arrived ?? 0) / whole}%`, background: stuck ? RED : colors.threads.waiting});
+      filled.style.width = `${100 * (at?.arrived ?? 0) / whole}%`;
+      filled.style.background = stuck ? RED : colors.threads.waiting;
       goal.style.left = `calc(${100 * (at?.count ?? 1) / whole}% - 2px)`;
     };
   }
@@ -149,8 +164,9 @@ coopviz.define("player", async (host, sent) => {
     const made = panel(parent, "cv-shared", "Shared memory", colors.cells);
     const fills = Object.values(colors.cells), room = Math.max(128, MOST_BOXES / shared.arrays.length);
     const painters = shared.arrays.map((array, n) => {
-      const together = 2 ** Math.max(0, Math.ceil(Math.log2(array.cells / room))), count = Math.ceil(array.cells / together);
-      const columns = count <= 256 ? 32 : 64, boxOf = cell => cell >= array.start && cell < array.start + array.cells ? Math.floor((cell - array.start) / together) : -1;
+      const together = powerOfTwo(array.cells / room), count = Math.ceil(array.cells / together);
+      const columns = count <= 256 ? 32 : 64;
+      const boxOf = cell => cell >= array.start && cell < array.start + array.cells ? Math.floor((cell - array.start) / together) : -1;
       const size = `${array.name}: ${number(array.cells)} × ${array.cell_bytes} bytes${together > 1 ? `, ${together} to a box` : ""}`;
       const outside = add(add(made, "div", "cv-array", size), "span", "cv-fault");
       const tip = box => [
@@ -193,21 +209,25 @@ coopviz.define("player", async (host, sent) => {
   }
 
   function visit(finding) {
-    chosenWarp = -1;
+    [visited, chosenWarp] = [finding, -1];
     result?.choose(finding.output ?? -1);
     jump(finding.step);
   }
 
-  const parts = [controls(root)], stage = add(root, "div", "cv-stage");
-  parts.push(source(stage));
+  const parts = [controls(root)], stage = add(root, "div", "cv-stage"), lightLine = source(stage);
   const panels = add(stage, "div", "cv-panels");
-  const wanted = [[warps, threads], [shuffle, trace.shuffles.length], [barrier, trace.barriers.length], [memory, shared.arrays.length]];
-  for (const [part, count] of wanted) if (count) parts.push(part(panels));
-  const warpColor = thread => thread < 0 ? "#d5dae2" : trace.warpColors[Math.floor(thread / warpSize) % trace.warpColors.length];
+  const wanted = [[warps, trace.line], [shuffle, trace.shuffles], [barrier, trace.barriers], [memory, shared.arrays]];
+  for (const [part, matter] of wanted) if (matter.length) parts.push(part(panels));
+  parts.push(lightLine);  // last, since the source is as tall as the panels
+  const warpColor = thread => trace.warpColors[Math.floor(thread / warpSize) % trace.warpColors.length] ?? "#d5dae2";
   const result = outputs && coopviz.outputs(add(root, "div", "cv-result"), outputs, colors.elements, warpColor);
   const keys = {
-    ArrowLeft: () => jump(step - 1), ArrowRight: () => jump(step + 1), Home: () => jump(0), End: () => jump(last), " ": play,
-    n: () => findings.length && visit(findings.push(findings.shift()) && findings[0]),
+    ArrowLeft: () => jump(step - 1),
+    ArrowRight: () => jump(step + 1),
+    Home: () => jump(0),
+    End: () => jump(last),
+    " ": play,
+    n: () => findings.length && visit(findings[(findings.indexOf(visited) + 1) % findings.length]),
   };
   root.tabIndex = 0;
   root.dataset.lmSuppressShortcuts = true;  // or JupyterLab takes the keys for its own
@@ -220,7 +240,11 @@ coopviz.define("player", async (host, sent) => {
   tooltips(root);
   listing.replaceWith(root);
   jump(trace.opening);
-  let width;
-  root.resizing = new ResizeObserver(() => width !== (width = root.clientWidth) && requestAnimationFrame(() => (draw(), result?.draw())));
+  result?.draw();
+  let width = root.clientWidth;
+  root.resizing = new ResizeObserver(() => {
+    if (width !== root.clientWidth) requestAnimationFrame(() => { draw(); result?.draw(); });
+    width = root.clientWidth;
+  });
   root.resizing.observe(root);
 });

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from coopviz.model.report import plural
+from coopviz.simulator.outputs import Outputs
 from coopviz.simulator.trace import Trace, Tree
 from coopviz.views import steps
 from coopviz.views.frames import framed_figure
@@ -17,21 +18,23 @@ from coopviz.views.page import Html, Page
 from coopviz.views.theme import RAMPS, escape
 
 MOST_OUTPUTS = 1024  # cells in the row of outputs
-_MOST_NODES = 24_000  # in all trees together
-_MOST_VISITS = 2**25  # trees times input elements
-_MOST_LISTED = 2**21  # elements of all trees together
+_LARGEST_TREE, _MOST_NODES = 2047, 32_000  # nodes of one tree, and about as many of all together
+_MOST_EFFORT = 2**26  # each tree takes a pass over all values, in which a batch costs as much as 500 of them
 
 
 def draw_trace(trace: Trace) -> Page:
     kernel, source = trace.kernel, source_listing(trace.kernel.source)
     if not trace._steps:
         return Page([source])
-    facts = [f"{plural(kernel.block.size, 'thread')} in {plural(kernel.block.warps, 'warp')} of {kernel.block.warp_size}"]
+    facts = [
+        f"{plural(kernel.block.size, 'thread')} in {plural(kernel.block.warps, 'warp')} of {kernel.block.warp_size}"
+    ]
     if (blocks := math.prod(kernel.grid)) > 1:
         facts.append(f"the steps are those of block {trace._block:,} of {blocks:,}")
     if trace._skipped_steps:
         facts.append(f"{plural(trace._skipped_steps, 'later step')} ran and cannot be played")
-    shared = steps.SharedUse.of(trace)
+    if not (shared := steps.SharedUse.of(trace)).complete:
+        facts.append("there are too many shared-memory accesses to show the later ones")
     player = Html(
         source.markup,
         widget="player",
@@ -71,6 +74,7 @@ def _steps(trace: Trace) -> dict[str, Any]:
             "label": pack([step.label for step in played]),
             "sentence": pack([steps.sentence(trace, step) for step in played]),
             "states": pack([step.states for step in played]),
+            "astray": pack([np.isin(np.arange(block.size), steps.astray(played[n])).astype(int) for n in shuffles]),
             "sources": pack(np.array(list(shuffles.values()), np.int16)),
         },
     }
@@ -93,36 +97,47 @@ def _outputs(trace: Trace) -> dict[str, Any] | None:
     outputs, expect = trace._outputs, trace.kernel.expect
     if outputs is None or expect is None or not (order := steps.outputs_in_order(trace)).size:
         return None
-    values, size = trace.arrays[outputs.output].reshape(-1), math.prod(expect.shape)
+    values = trace.arrays[outputs.output].reshape(-1)
     start = int(order[0]) // MOST_OUTPUTS * MOST_OUTPUTS
     shown = values[start : start + MOST_OUTPUTS]
-    entries = order[(order >= start) & (order < start + MOST_OUTPUTS)][: max(1, _MOST_VISITS // size)]
-    most, trees, listed = int(np.clip(_MOST_NODES // len(entries), 31, 2047)), [], 0
-    for entry in entries.tolist():
-        if listed < _MOST_LISTED:
-            trees.append(_tree(outputs.tree(entry, most=most)))
-            listed += len(trees[-1]["member"])
+    trees, tree_of = _trees(outputs, order[(order >= start) & (order < start + MOST_OUTPUTS)].tolist())
     kinds = np.where(np.ma.getmaskarray(shown), 0, 1)
     kinds[np.isin(np.arange(shown.size) + start, outputs.wrong)] = 2
     columns = {name: np.concatenate([tree[name] for tree in trees]) for name in trees[0]}
-    columns |= steps.value_fields(shown) | {"verdict": kinds}
+    columns |= steps.value_fields(shown) | {
+        "verdict": kinds,
+        "tree": [tree_of.get(start + n, -1) for n in range(shown.size)],
+    }
     return {
         "input": outputs.input,
         "output": outputs.output,
         "shape": expect.shape,
         "columns": steps.tile_columns(expect.shape),
         "start": start,
+        "first": int(order[0]),
         "total": values.size,
         "colors": {"no result": steps.ELEMENT_COLORS[""], "right": steps.GOOD, "wrong": steps.BAD},
         "packed": {name: pack(column) for name, column in columns.items()},
     }
 
 
+def _trees(outputs: Outputs, entries: list[int]) -> tuple[list[dict[str, np.ndarray]], dict[int, int]]:
+    """The trees of the first entries, and the place of each entry's among them. Copies of one value share a tree."""
+    copies: dict[tuple[int, int], list[int]] = {}
+    for entry in entries:
+        copies.setdefault((outputs._roots[entry], outputs._wanted[entry]), []).append(entry)
+    effort = outputs._graph.size + 500 * len(outputs._graph.batches)
+    chosen = list(copies.values())[: max(4, _MOST_EFFORT // effort)]
+    most = int(np.clip(_MOST_NODES // len(chosen), 63, _LARGEST_TREE))
+    trees = [_tree(outputs.tree(alike[0], most if n else _LARGEST_TREE)) for n, alike in enumerate(chosen)]
+    return trees, {entry: n for n, alike in enumerate(chosen) for entry in alike}
+
+
 def _tree(tree: Tree) -> dict[str, np.ndarray]:
     """Columns with a row for the tree, for each of its nodes, for each edge, and for each element that it concerns."""
     kinds, nodes = steps.element_kinds(tree), tree.nodes
     members = np.flatnonzero(kinds)
-    numbers = {"entry": [tree.output], "nodes": [len(nodes)], "members": [members.size]}
+    numbers = {"nodes": [len(nodes)], "members": [members.size]}
     numbers |= {"arity": [len(node.children) for node in nodes], "child": [c for n in nodes for c in n.children]}
     for name in ("size", "element", "block", "thread", "line"):
         numbers[name] = [-1 if (value := getattr(node, name)) is None else min(value, 2**53) for node in nodes]

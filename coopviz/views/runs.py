@@ -11,13 +11,14 @@ from coopviz.views.grid import Grid, Mark
 from coopviz.views.page import Page, Sections
 from coopviz.views.plot import page
 from coopviz.views.steps import BAD, GOOD, PLAIN, value_fields
-from coopviz.views.theme import BLUE, FAINT, INK, MUTED, blank, categories, escape, note, shorten
+from coopviz.views.theme import BLUE, INK, MUTED, blank, categories, escape, note, shorten
 
 if TYPE_CHECKING:
     from coopviz.workflows.benchmark import Benchmark
     from coopviz.workflows.run import Run
 
 _SHOWN, _WRAP = 256, 16  # entries of an array, and of a row
+_DIFFERENT = "#f7d277"
 
 
 def draw_run(run: Run) -> Page:
@@ -32,20 +33,18 @@ def draw_run(run: Run) -> Page:
     start = int([*different[:1], *wrong[:1], 0][0]) // _SHOWN * _SHOWN
     entries = np.arange(start, min(size, start + _SHOWN))
     sides = {f"{name} on the GPU: {run.device}": run.arrays[name]}
-    caption = "The GPU's values were not compared with the simulation's."
+    caption, legend = "The GPU's values were not compared with the simulation's.", {"": PLAIN}
     if name in run._differing:
-        sides[f"{name} in the simulation"] = run.simulation.arrays[name]
+        sides[f"{name} in the simulation, on the CPU"] = run.simulation.arrays[name]
         equal = f"The GPU's {name} equals the simulation's bit for bit" + ", wrong values too" * bool(wrong.size)
         caption = f"{different.size:,} of {size:,} entries differ." if different.size else f"{equal}."
+        legend = {"the same in both": GOOD} | ({"the same, and wrong": BAD} if wrong.size else {})
     if size > _SHOWN:
         caption += f" Entries {start:,} to {entries[-1]:,} of {size:,} are shown."
-    kinds = np.where(np.isin(entries, different), 1, 2 * np.isin(entries, wrong))
-    legend = {
-        "the same in both" * (len(sides) > 1): GOOD if len(sides) > 1 else PLAIN,
-        "": PLAIN,
-        "not what was expected" * bool(wrong.size) or " ": BAD,
-    }
-    marks = [Mark("GPU and simulation differ", np.flatnonzero(kinds == 1))]
+    differs = np.isin(entries, different)
+    kinds = np.where(differs, len(legend), np.isin(entries, wrong))
+    legend |= {"": _DIFFERENT} if differs.any() else {}
+    marks = [Mark("GPU and simulation differ", np.flatnonzero(differs))]
     grids = [_values(values, entries, kinds, legend, title=title, marks=marks) for title, values in sides.items()]
     return Page([grid_figure(*grids), steps], caption=caption)
 
@@ -80,7 +79,7 @@ def draw_benchmark(benchmark: Benchmark) -> Page:
     figure = blank(
         90 + 34 * len(timings),
         margin={"l": 24 + 7 * min(48, max((len(t.label) for t in timings), default=0)), "r": 16, "t": 34, "b": 48},
-        xaxis={"range": [0, 1.36 * reach], "title": {"text": "GB/s, read and written"}, "gridcolor": FAINT},
+        xaxis={"range": [0, 1.36 * reach], "title": {"text": "GB/s, read and written", "font": {"size": 12}}},
         yaxis={"tickvals": rows, "ticktext": names, "range": [len(rows) - 0.5, -0.5], "ticklabelstandoff": 8},
         annotations=[note(f"copy: {copy:,.0f} GB/s", copy, 1, yref="paper", yanchor="bottom", yshift=4)],
         bargap=0.3,

@@ -17,7 +17,9 @@ coopviz.sketch ??= (() => {
     const made = add(parent, "div", `cv-panel ${className}`), head = add(made, "div", "cv-panel-head");
     made.heading = add(head, "b", "", title);
     for (const [name, background] of Object.entries(legend)) {
-      if (name) add(head, "span", "cv-key", name).insertAdjacentElement("afterbegin", element("i", "")).style.background = background;
+      const swatch = element("i", "");
+      swatch.style.background = background;
+      if (name) add(head, "span", "cv-key", name).prepend(swatch);
     }
     return made;
   }
@@ -50,14 +52,17 @@ coopviz.sketch ??= (() => {
       pen.scale(scale, scale);
       Object.assign(pen, {font: `10px ${family}`, fillStyle: MUTED, textBaseline: "middle", textAlign: "right"});
       for (let row = 0; row < rows; row += powerOfTwo(11 / h)) {
-        if (row * h + 10 <= tall - top) pen.fillText(rowName(row), GUTTER - 5, top + row * h + Math.max(h / 2, 5), GUTTER - 6);
+        const y = top + row * h + Math.max(h / 2, 5);
+        if (y + 4 <= tall) pen.fillText(rowName(row), GUTTER - 5, y, GUTTER - 6);
       }
       pen.textAlign = "center";
-      for (let n = 0; ruler && n < Math.min(count, columns); n += powerOfTwo(30 / w)) pen.fillText(n, GUTTER + (n + .5) * w, 6);
+      for (let n = 0; ruler && n < Math.min(count, columns); n += powerOfTwo(30 / w)) {
+        pen.fillText(n, GUTTER + (n + .5) * w, 6);
+      }
       const gap = Math.min(w, h) >= 5 ? 1 : 0, sparse = look.only && !gap;
       const rectangle = cell => {
-        const [x, y] = box(cell), least = sparse ? 2 : 1;
-        return [snap(x), snap(y), Math.max(least, snap(x + w) - snap(x) - gap), Math.max(least, snap(y + h) - snap(y) - gap)];
+        const [x, y] = box(cell), extent = (from, size) => Math.max(sparse ? 2 : 1, snap(from + size) - snap(from) - gap);
+        return [snap(x), snap(y), extent(x, w), extent(y, h)];
       };
       const cells = sparse ? look.only : [...Array(count).keys()];
       pen.fillStyle = "rgba(128,138,153,.14)";
@@ -69,7 +74,9 @@ coopviz.sketch ??= (() => {
       if (look.label && h >= 11) write(cells, family);
       for (const cell of look.outline ? cells : []) {
         const color = look.outline(cell), [x, y, across, down] = rectangle(cell);
-        if (color) Object.assign(pen, {strokeStyle: color, lineWidth: gap ? 1.5 : 1}).strokeRect(x + .5, y + .5, across - 1, down - 1);
+        if (!color) continue;
+        Object.assign(pen, {strokeStyle: color, lineWidth: 1.5});
+        pen.strokeRect(x + .5, y + .5, across - 1, down - 1);
       }
     }
 
@@ -99,15 +106,16 @@ coopviz.sketch ??= (() => {
       const bounds = root.getBoundingClientRect(), x = event.clientX - bounds.left, y = event.clientY - bounds.top;
       const beside = (at, size, room) => `${Math.max(0, at + 16 + size > room ? at - 12 - size : at + 16)}px`;
       tip.textContent = event.target.closest("[data-tip]")?.dataset.tip ?? "";
-      Object.assign(tip.style, {left: beside(x, tip.offsetWidth, bounds.width), top: beside(y, tip.offsetHeight, bounds.height)});
+      tip.style.left = beside(x, tip.offsetWidth, bounds.width);
+      tip.style.top = beside(y, tip.offsetHeight, bounds.height);
     };
   }
 
   // The object with its `packed` arrays as members.
   async function unpacked({packed, ...rest}) {
-    for (const [name, array] of Object.entries(packed)) rest[name] = await coopviz.unpack(array);
+    await Promise.all(Object.entries(packed).map(async ([name, array]) => { rest[name] = await coopviz.unpack(array); }));
     return rest;
   }
 
-  return {GUTTER, add, board, number, panel, shape, tooltips, unpacked};
+  return {GUTTER, add, board, number, panel, powerOfTwo, shape, tooltips, unpacked};
 })();

@@ -13,6 +13,7 @@ from coopviz.simulator.trace import ACTIVE, WAITING, Step, Trace, Tree
 from coopviz.views.theme import FAINT
 
 GOOD, BAD, PLAIN = "#a9dfc0", "#f4828a", "#b5d0f5"
+_MOST_TOUCHES = 2**21
 _QUIET = "rgba(128,138,153,0.48)"
 # Legends: a cell's value is the place of its name here.
 THREAD_COLORS = {"active": "#6aa3f0", "idle": _QUIET, "exited": FAINT, "waiting": "#f5c04e"}
@@ -37,9 +38,19 @@ def opening(trace: Trace) -> int:
 
 def culprits(trace: Trace, step: int) -> list[int]:
     """The threads that the faults of a step name."""
-    faults = [f for f, at in zip(trace.findings, trace._finding_steps, strict=True) if at == step and f.severity == "fault"]
+    faults = [
+        f for f, at in zip(trace.findings, trace._finding_steps, strict=True) if at == step and f.severity == "fault"
+    ]
     here = [f.witness for f in faults if f.witness.get("block", trace._block) == trace._block]
     return sorted({thread for witness in here for thread in witness.get("threads", [])})
+
+
+def astray(step: Step) -> np.ndarray:
+    """The threads that shuffle from a lane that neither shuffles nor waits to."""
+    if step.sources is None:
+        return np.zeros(0, int)
+    present = np.flatnonzero((step.sources >= 0) | (step.states == WAITING))
+    return np.flatnonzero((step.sources >= 0) & ~np.isin(step.sources, present))
 
 
 def sentence(trace: Trace, step: Step) -> str:
@@ -54,7 +65,9 @@ def sentence(trace: Trace, step: Step) -> str:
         f"{verb}{ending.get(verb, 's') * (active.size == 1)} {what}".strip()
         for verb, what in list(dict.fromkeys(deeds))[:4] or [("run", "this line")]
     ]
-    return f"Thread{'s' * (active.size > 1)} {runs(active, 4)} {' and '.join(told)}." if active.size else "No thread runs."
+    return (
+        f"Thread{'s' * (active.size > 1)} {runs(active, 4)} {' and '.join(told)}." if active.size else "No thread runs."
+    )
 
 
 @dataclass(frozen=True)
@@ -70,22 +83,25 @@ class SharedUse:
     cell: np.ndarray
     write: np.ndarray
     first_written: np.ndarray  # a step for each cell; past the last if it is never written
+    complete: bool  # if not, of the later steps only those of findings have rows
 
     @classmethod
     def of(cls, trace: Trace) -> SharedUse:
         starts = np.cumsum([0, *(array.cells for array in trace._shared)])
-        rows = [np.zeros((4, 0), np.int32)]
+        first_written = np.full(starts[-1], len(trace._steps), np.int32)
+        rows, room = [np.zeros((4, 0), np.int32)], _MOST_TOUCHES
         for n, step in enumerate(trace._steps):
             for access in step.accesses:
                 array = trace._shared[access.array]
                 cells = access.offsets[:, None] // array.cell_bytes + np.arange(-(-access.size // array.cell_bytes))
                 cells = np.where((cells >= 0) & (cells < array.cells), cells + starts[access.array], -1 - access.array)
-                columns = np.broadcast_arrays(n, access.threads[:, None], cells, access.write)
-                rows.append(np.array(columns, np.int32).reshape(4, -1))
+                np.minimum.at(first_written, cells[(cells >= 0) & access.write], n)
+                room -= cells.size
+                if room >= 0 or n in trace._finding_steps:
+                    columns = np.broadcast_arrays(n, access.threads[:, None], cells, access.write)
+                    rows.append(np.array(columns, np.int32).reshape(4, -1))
         when, thread, cell, write = np.concatenate(rows, axis=1)
-        first_written, stores = np.full(starts[-1], len(trace._steps), np.int32), (write == 1) & (cell >= 0)
-        np.minimum.at(first_written, cell[stores], when[stores])
-        return cls(starts, when, thread, cell, write, first_written)
+        return cls(starts, when, thread, cell, write, first_written, room >= 0)
 
     def at(self, step: int) -> np.ndarray:
         """Each cell's place in CELL_COLORS."""
@@ -134,12 +150,10 @@ def outputs_in_order(trace: Trace) -> np.ndarray:
 
 def tile_columns(shape: tuple[int, ...]) -> int:
     """Elements a row of the input tile: whole trailing axes where that gives a picture of fair proportions."""
-    size, widest = math.prod(shape), max(128, 2 * math.isqrt(math.prod(shape)))
-    fitting = [width for a in range(len(shape)) if (width := math.prod(shape[a:])) <= widest]
-    columns = min((width for width in fitting if size // width <= 2 * width), default=max(fitting, default=1))
-    if columns == 1:
-        columns = min(size, 32)
-    while size // columns > max(8, columns // 2) and columns != shape[-1] or size // columns > 2 * columns:
+    size, rows = math.prod(shape), (math.prod(shape[axis:]) for axis in range(1, len(shape)))
+    fitting = [row for row in rows if 12 <= row <= max(128, 2 * math.isqrt(size))]
+    columns = min(fitting, default=min(size, 32))
+    while size // columns > 2 * columns:
         columns *= 2
     return columns
 
@@ -148,5 +162,8 @@ def value_fields(values: np.ndarray) -> dict[str, Any]:
     """Numbers as text: each `value` in full, and `short` enough for a cell."""
     plain = np.ma.getdata(values).ravel()
     full = [str(value).removesuffix(".0") for value in plain]
-    short = [text if len(text) <= 7 else f"{float(v):.{4 if abs(v) < 1e4 else 2}g}" for text, v in zip(full, plain, strict=True)]
+    short = [
+        text if len(text) <= 7 else f"{float(v):.{4 if abs(v) < 1e4 else 2}g}"
+        for text, v in zip(full, plain, strict=True)
+    ]
     return {"value": np.array(full, str), "short": np.array(short, str)}

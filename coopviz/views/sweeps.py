@@ -42,7 +42,9 @@ def _map(sweep: Sweep) -> Grid:
         "sign": [_STYLES[outcome][1] for outcome in outcomes],
         "point": [shorten(case, 60) for case in sweep.cases],
         "why": [
-            ", ".join(dict.fromkeys(f.code for f in case.report.findings if f.severity != "note" and f.code != REJECTED))
+            ", ".join(
+                dict.fromkeys(f.code for f in case.report.findings if f.severity != "note" and f.code != REJECTED)
+            )
             for case in sweep.cases
         ],
     }

@@ -1,21 +1,20 @@
 // The lower half of the step player: the outputs, and for the chosen one its elements and the tree that combined them.
 coopviz.outputs ??= (() => {
   const {add, board, number, panel, shape} = coopviz.sketch, LEVEL = 30, DEEPEST = 9, LEAF = 29;
+  const FIELDS = ["op", "size", "element", "block", "thread", "line"];
   const SIGNS = {sum: "+", prod: "×", and: "&", or: "|", xor: "^"};
 
-  // Cuts player.py's columns into a tree for each output entry.
+  // Cuts player.py's columns into trees.
   function split(data) {
-    const trees = new Map();
     let row = 0, edge = 0, member = 0;
-    data.entry.forEach((entry, t) => {
-      const nodes = Array.from({length: data.nodes[t]}, () => {
-        const node = Object.fromEntries(["op", "size", "element", "block", "thread", "line"].map(name => [name, data[name][row]]));
+    return Array.from(data.nodes, (length, t) => {
+      const nodes = Array.from({length}, () => {
+        const node = Object.fromEntries(FIELDS.map(name => [name, data[name][row]]));
         return Object.assign(node, {children: data.child.subarray(edge, edge += data.arity[row++])});
       });
       const defined = nodes.length > 0 && nodes[0].op !== "undefined";
-      trees.set(entry, {nodes, defined, contents: data.contents[t], from: member, to: member += data.members[t]});
+      return {nodes, defined, contents: data.contents[t], from: member, to: member += data.members[t]};
     });
-    return trees;
   }
 
   // The operands of a node. One thread's loop over its own elements reads as one combine of them all.
@@ -35,7 +34,8 @@ coopviz.outputs ??= (() => {
     const root = {node}, seen = new Set([node]);
     let level = [root], leaves = 1;
     for (let depth = 0; level.length && depth < DEEPEST; depth++) {
-      const opening = level.filter(item => !item.again && item.node.children.length).map(item => [item, operands(nodes, item.node)]);
+      const opening = level.filter(item => !item.again && item.node.children.length)
+        .map(item => [item, operands(nodes, item.node)]);
       leaves += opening.reduce((more, [, below]) => more + below.length - 1, 0);
       if (depth && leaves > room) break;
       level = opening.flatMap(([item, below]) => {
@@ -96,16 +96,17 @@ coopviz.outputs ??= (() => {
     const names = Object.keys(colors), fills = Object.values(colors), verdicts = Object.values(data.colors);
     const part = count < data.total ? ` (${number(data.start)} to ${number(data.start + count - 1)} of ${number(data.total)})` : "";
     const legend = Object.fromEntries(Object.entries(data.colors).filter((_, n) => data.verdict.includes(n)));
-    const list = panel(parent, "cv-outputs", `Outputs${part}: choose one`, legend), columns = count <= 64 ? 16 : 32;
-    const hasValue = cell => data.verdict[cell] && (trees.get(data.start + cell)?.defined ?? true);
+    const list = panel(parent, "cv-outputs", `Outputs${part}: choose one`, legend), columns = count <= 128 ? 16 : count <= 256 ? 32 : 64;
+    const hasValue = cell => data.verdict[cell] && (trees[data.tree[cell]]?.defined ?? true);
     const valued = cell => `${data.output}[${data.start + cell}]` + (hasValue(cell) ? ` = ${data.value[cell]}` : "");
     const outputs = board(list, count, columns, {
-      cell: [22, 64], height: 260, rowName: row => number(data.start + row * columns), tip: valued, pick: cell => choose(data.start + cell),
+      cell: [20, 64], height: 160, rowName: row => number(data.start + row * columns),
+      tip: valued, pick: cell => choose(data.start + cell),
     });
     const said = add(parent, "div", "cv-contents");
     const occurring = Object.fromEntries(Object.entries(colors).filter((_, n) => data.kind.includes(n)));
     const tilePanel = panel(parent, "cv-tile", `Its elements in ${data.input} [${data.shape.join(", ")}]`, occurring);
-    const tile = board(tilePanel, size, data.columns, {cell: [16, 32], height: 272, ruler: true, tip: cell => elementLook(cell)[1]});
+    const tile = board(tilePanel, size, data.columns, {cell: [16, 32], height: 200, ruler: true, tip: cell => elementLook(cell)[1]});
     const treePanel = panel(parent, "cv-tree", "The tree that made it"), svg = shape(treePanel, "svg", {});
     add(treePanel.firstChild, "span", "cv-key", "T = the thread that combines · (n) = n elements: click to open");
     const back = add(treePanel.firstChild, "button", "", "↑ back");
@@ -119,7 +120,7 @@ coopviz.outputs ??= (() => {
     }
 
     function show(next) {
-      const nodes = trees.get(chosen)?.nodes ?? [], blocks = nodes.some(node => node.block > 0);
+      const nodes = trees[data.tree[chosen - data.start]]?.nodes ?? [], blocks = nodes.some(node => node.block > 0);
       path = next;
       back.hidden = path.length < 2;
       treePanel.hidden = !path.length;
@@ -139,17 +140,17 @@ coopviz.outputs ??= (() => {
     }
 
     function choose(entry) {
-      const tree = trees.get(entry), cell = entry - data.start;
+      const cell = entry - data.start, tree = trees[data.tree[cell]];
       if (!(cell >= 0 && cell < count)) return;
       [chosen, path, rows] = [entry, tree?.defined ? [tree.nodes[0]] : [], new Map()];
       for (let row = tree?.from; row < tree?.to; row++) rows.set(data.member[row], row);
-      const absent = data.verdict[cell] ? "is past the outputs whose trees this picture has room for." : "is meant to hold no result.";
+      const absent = data.verdict[cell] ? "has no tree in this picture, for want of room." : "is meant to hold no result.";
       said.replaceChildren(coopviz.element("b", "", valued(cell)), ` ${tree?.contents ?? absent}`);
       draw();
     }
 
     back.onclick = () => show(path.slice(0, -1));
-    choose(data.entry[0]);
+    choose(data.first);
     return {choose, draw};
   };
 })();
