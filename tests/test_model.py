@@ -151,3 +151,7 @@ def test_only_thread_axes_make_the_block():
 def test_runs():
     assert runs([9, 0, 1, 2, 7]) == "0-2, 7 and 9"
     assert runs(range(0, 40, 2), most=2) == "0, 2 and 18 more"
+
+
+def test_a_negative_cute_stride_is_no_fault():
+    assert codes(cv.parse("(_4,_8):(_-1,_4)")) == {("assumed", "note")}

@@ -103,7 +103,11 @@ def _addresses(memory: MemoryLayout) -> Iterator[Finding]:
         buffer = "before the buffer's start" if size is None else f"outside a buffer of {plural(size, 'element')}"
         message = f"{memory._label(element)} lies at offset {offsets[element]}, {buffer}."
         witness = {"element": memory._coords(element), "offset": offsets[element], "count": outside.sum()}
-        yield Finding("out-of-bounds", "fault", message, witness)
+        if size is None and memory._formula is None:  # such as a CuTe layout, whose strides may be negative
+            message = f"Offsets go down to {ordered[0]}, so the pointer is taken to lie inside its buffer."
+            yield Finding("assumed", "note", message, witness)
+        else:
+            yield Finding("out-of-bounds", "fault", message, witness)
 
 
 def _count_runs(flags: np.ndarray) -> int:

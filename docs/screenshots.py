@@ -1,0 +1,84 @@
+"""Regenerates the pictures under docs/images in real Chromium: `make screenshots`.
+
+With `--all FOLDER`, it writes every kind of view in both themes there instead, to look through after a change.
+"""
+
+import argparse
+import sys
+import tempfile
+from pathlib import Path
+
+import coopviz as cv
+
+ROOT = Path(__file__).parent.parent
+sys.path.insert(0, str(ROOT / "tests"))
+
+from browser import Picture, chromium, tab  # noqa: E402
+
+ACCUMULATOR = (
+    "acc: Fragment((16, 32) -> (4,), replicate: 1, thread: 128, forward_thread: _j // 8 * 32 + _i % 8 * 4 + _j % 8 // 2,"
+    " forward_index: (_i // 8 * 2 + _j % 2,), thread_range: I.Range(0, 128))"
+)
+TWO_WARPS = """\
+__global__ void total(const float* x, float* y) {
+  __shared__ float part[2];
+  int t = threadIdx.x;
+  float v = x[t];
+  for (int d = 8; d > 0; d /= 2)
+    v += __shfl_down_sync(~0u, v, d);
+  if (t % 32 == 0) part[t / 32] = v;
+  __syncthreads();
+  if (t == 0) y[0] = part[0] + part[1];
+}"""
+HIP_MASK = "(~0ull >> (64 - size)) << (threadIdx.x % warpSize / size * size)"
+ROWS = cv.Layout((16, 32), "i * 8 + j // 4", "j % 4", name="rows")
+
+IN_DOCS = {
+    "layout": lambda: cv.parse(ACCUMULATOR),
+    "coverage": lambda: cv.coverage("(_rep * 12 + _i // 4) % 128", {"_i": 48, "_rep": 1}, rule="exact"),
+    "participants": lambda: cv.participants(where="threadIdx.x % 128 < 64", block=256, barrier=192),
+    "player": lambda: cv.simulate(cv.Kernel(TWO_WARPS, 64, expect=cv.Expect("sum", (64,), 0))),
+    "tiles": lambda: cv.tiles((16, 4, 2), 16, mask=HIP_MASK),
+}
+OTHERS = {
+    "collision": lambda: cv.Layout(
+        (2, 4, 24), "k // 2 + j * 8 + rep * 32", "k % 2 + i * 2", replicate=2, first_thread=64
+    ),
+    "memory": lambda: cv.parse("Sw<3,3,3> o _0 o (_8,_64):(_64,_1)"),
+    "diff": lambda: cv.diff(cv.parse(ACCUMULATOR), ROWS),
+    "covers": lambda: cv.covers(ROWS, cv.parse(ACCUMULATOR), ["i", "j"]),
+    "banks": lambda: cv.banks(cv.parse(ACCUMULATOR), cv.MemoryLayout((16, 32), "i * 32 + j"), "float32"),
+    "proof": lambda: cv.prove(cv.Injective("(i * n + j) % 96", ["i", "j"]), {"n": range(1, 65), "i": 8, "j": "n"}),
+    "block": lambda: cv.Block(16, 4, 2),
+    "reduction": lambda: cv.reduction(ROWS, 0),
+    "group": lambda: cv.coop_reduce("warps", 128, size=2),
+    "sweep": lambda: cv.sweep(lambda n, t: cv.Layout(n, f"i % {t}", "0"), {"n": range(0, 129, 16), "t": [32, 64, 96]}),
+}
+
+
+def photograph(browser, name, thing, theme, target):
+    with tempfile.TemporaryDirectory() as folder:
+        page_file = cv.save(thing, Path(folder) / "page.html", theme=theme)
+        with tab(browser, page_file, viewport={"width": 1100, "height": 900}) as page:
+            page.wait_for_timeout(1500)
+            if name == "layout":
+                Picture(page).point(0, 9 * 32 + 11)
+                page.wait_for_timeout(500)
+            page.locator("body").screenshot(path=target)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--all", type=Path, metavar="FOLDER")
+    everything = parser.parse_args().all
+    folder = everything or ROOT / "docs/images"
+    folder.mkdir(parents=True, exist_ok=True)
+    with chromium() as browser:
+        for name, make in (IN_DOCS | OTHERS if everything else IN_DOCS).items():
+            photograph(browser, name, thing := make(), "light", folder / f"{name}.png")
+            if everything:
+                photograph(browser, name, thing, "dark", folder / f"{name}-dark.png")
+
+
+if __name__ == "__main__":
+    main()
