@@ -25,7 +25,9 @@ ROWS = """__global__ void __launch_bounds__(8 * 8) rows(const float* x, float* y
 
 
 def rows(count=3, old="", new="", **launch):
-    return cv.Kernel(ROWS.replace(old, new), 64, **{"grid": count, "expect": cv.Expect("sum", (count, 64), 1), **launch})
+    return cv.Kernel(
+        ROWS.replace(old, new), 64, **{"grid": count, "expect": cv.Expect("sum", (count, 64), 1), **launch}
+    )
 
 
 def codes(trace, severity="fault"):
@@ -187,6 +189,59 @@ def test_an_output_that_is_added_to_must_start_at_the_identity():
     kernel = rows(1, "y[blockIdx.x] = v", "atomicAdd(y, v)")
     found = [codes(cv.simulate(kernel, args)) for args in ({"y": [0.0]}, {"y": [1.0]}, {})]
     assert found == [set(), {"foreign"}, {"undefined"}]
+
+
+GREATER = "__device__ bool greater(float a, float b) { return a > b; }"
+KEEPING = [
+    ("float m = -INFINITY;", "m = v > m ? v : m;", "ok", False),
+    ("float m = -INFINITY;", "if (m <= v) { m = v; }", "ok", False),
+    ("float m = -INFINITY;", "if (greater(v, m)) m = v;", "ok", True),
+    ("float m = 0;", "if (v > m) m = v;", "faulty", False),
+    ("float m = FLT_MIN;", "if (greater(v, m)) m = v;", "faulty", True),
+    ("float m = -INFINITY;", "if (i != 5 && greater(v, m)) m = v;", "faulty", True),
+]
+
+
+@pytest.mark.parametrize(("start", "step", "verdict", "depends"), KEEPING)
+def test_a_max_by_comparison(start, step, verdict, depends):
+    body = f"{start} for (int i = 0; i < 64; i++) {{ float v = x[i]; {step} }} *y = m;"
+    trace = run(body, 1, GREATER, expect=cv.Expect("max", 64, 0))
+    assert (trace.verdict, "data-dependent" in codes(trace, "note")) == (verdict, depends), trace
+
+
+def test_floats_ordered_as_integers_need_care_for_the_sign():
+    positive, negative = "atomicMax((int*)y, __float_as_int(v));", "atomicMin((unsigned*)y, __float_as_uint(v));"
+    for body, verdict in ((f"if (v >= 0) {positive} else {negative}", "ok"), (positive, "faulty")):
+        source = f"__global__ void k(const float* x, float* y) {{ float v = x[threadIdx.x]; {body} }}"
+        assert cv.simulate(cv.Kernel(source, 64, expect=cv.Expect("max", 64, 0)), {"y": [-np.inf]}).verdict == verdict
+
+
+# Ways to say `v = x[t]`: what stands before the kernel, and what stands in it.
+SPELLINGS = [
+    ("struct S { float get(const float*); }; float S::get(const float* p) { return *p; }", "v = S().get(x + t);"),
+    ("float g(const float*, int = 0); float g(const float* p, int k) { return p[threadIdx.x + k]; }", "v = g(x);"),
+    (
+        "float same(float a) { return a; } float call(float (*f)(float), float a) { return f(a); }",
+        "v = call(same, x[t]);",
+    ),
+    ("struct B { float a; B(float q) : a(q) {} }; struct D : B { int z = 1; D(float q) : B(q) {} };", "v = D(x[t]).a;"),
+    ("typedef struct { float a; } P; typedef struct Q { P p; } Q;", "Q q = {x[t]}; v = q.p.a;"),
+    ("template <int n> struct C { enum { A = n - 2, B = A - 1 }; };", "v = x[unsigned(t) * C<3>::A + C<3>::B];"),
+    ("constexpr int f(int n) { return n <= 1 ? 1 : n * f(n - 1); }", "float a[f(3)]; a[5] = x[t]; v = a[5];"),
+    ("const int order[] = {1, 0};", "float a[order[0]]; if (int i = t + 1) a[order[1]] = x[i - 1]; v = *a;"),
+    ("#define SET(a, b) do { \\\n (a) = (b); /* \n */ } while (0)", "SET(v, x[t]);"),
+    ("namespace a::b { namespace { float f(float q) { return q; } } }", "dim3 i = threadIdx; v = a::b::f(x[i.x]);"),
+    ("", "cuda::std::array<float, 2> a{}; a[1] = x[t]; v = 0; for (auto e : a) v += e;"),
+    ("", "int n = 3; auto f = [=](int i) { return x[i + n]; }; n = 9; v = f(t - 3);"),
+    ("", "const float* p = x + t; float u = *p++; int bits = reinterpret_cast<int&>(u); memcpy(&v, &bits, 4);"),
+    ("", "int n = 3; bool b = t < n && n > (t + 1); v = x[(t) - (n) * 0 + (t<n>>9)];"),
+]
+
+
+@pytest.mark.parametrize(("before", "body"), SPELLINGS)
+def test_spellings(before, body):
+    trace = run(f"float v; {body} y[t] = v;", before=before, expect=cv.Expect("sum", (64, 1), 1))
+    assert trace.verdict == "ok", trace
 
 
 INTEGERS = ["bool", "signed char", "unsigned char", "short", "int", "unsigned", "long long", "unsigned long long"]

@@ -12,7 +12,24 @@ from test_simulator_styles import CASES
 import coopviz as cv
 
 TOKEN = re.compile(r"\w+|\S")
-ODD = ["0", "-1", "1000000000000", "1e99", "void", "auto", "{}", "()", "&", "*", "[]", "::", "<>", "nullptr", '"s"', "#"]
+ODD = [
+    "0",
+    "-1",
+    "1000000000000",
+    "1e99",
+    "void",
+    "auto",
+    "{}",
+    "()",
+    "&",
+    "*",
+    "[]",
+    "::",
+    "<>",
+    "nullptr",
+    '"s"',
+    "#",
+]
 
 
 @pytest.fixture(autouse=True)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from coopviz.simulator.ctype import Scalar
-from coopviz.simulator.machine import Action
+from coopviz.simulator.machine import Action, Machine
 from coopviz.simulator.memory import ARRAY_SHIFT, RANK_SHIFT
 from coopviz.simulator.provenance import Data, Op, filled, opaque, spread
 from coopviz.simulator.values import Place, Value
@@ -35,6 +35,17 @@ def atomic_update(c: Emitter, operation: str, target: Place, operands: list[Valu
 
     def updated(old: Data, given: list[Data], threads: np.ndarray) -> Data:
         (number, tags), operand = old, given[0][0]
+        if (
+            operation in ("Max", "Min")
+            and kind.size == 4
+            and not kind.is_float
+            and c.graph.roundoff
+            and given[0][1] is not None
+        ):
+            machine.depends_on_data("the order of floats as integers")
+            chosen = (np.maximum if operation == "Max" else np.minimum)(number, operand)
+            kept, taken = c.graph.compared((number.view("f4"), tags), (operand.view("f4"), given[0][1]), threads)
+            return chosen, np.where(chosen == number, kept, taken)
         if combine:
             return combine(old, given[0], threads)
         if operation == "CAS":
@@ -52,26 +63,36 @@ def atomic_update(c: Emitter, operation: str, target: Place, operands: list[Valu
 
     def update(threads: np.ndarray) -> None:
         pointer, given = target.address.run(threads), [operand.run(threads) for operand in operands]
-        numbers, tags, times = np.zeros(len(threads), kind.dtype), *np.zeros((2, len(threads)), np.int32)
-        for at in _turns(c, spread(pointer[0], threads), threads):
-            machine.tick(machine.recorder.line, threads, len(at))
-            old = machine.accesses.load(threads[at], _pick(pointer, at), kind.dtype, how)
-            new = updated(old, [_pick(data, at) for data in given], threads[at])
-            machine.accesses.store(threads[at], _pick(pointer, at), new, how)
-            numbers[at], tags[at], times[at] = old[0], filled(old[1], at), machine.ordering.now
-        machine.ordering.release(threads, times)
-        c.storer(result, Value(kind, lambda _: (numbers, tags if tags.any() else None)))(threads)
+        cell, turn = _turns(machine, spread(pointer[0], threads), threads)
+        numbers, loaded = machine.accesses.load(threads, pointer, kind.dtype, how)
+        tags = filled(loaded, threads)
+        held, held_tags = np.zeros_like(numbers), np.zeros_like(tags)  # by cell
+        held[cell], held_tags[cell] = numbers, tags
+        for at in np.split(np.argsort(turn, kind="stable"), np.cumsum(np.bincount(turn))[:-1]):
+            machine.spend(1)
+            old = numbers[at], tags[at] = held[cell[at]], held_tags[cell[at]]
+            new = updated(_lean(*old), [_pick(data, at) for data in given], threads[at])
+            held[cell[at]], held_tags[cell[at]] = new[0], filled(new[1], at)
+        machine.accesses.store(threads, pointer, _lean(held[cell], held_tags[cell]), how)
+        c.storer(result, Value(kind, lambda _: _lean(numbers, tags)))(threads)
+        machine.ordering.take_turns(threads, turn, (numbers == given[0][0]) | (operation != "CAS"))
 
     return update
 
 
-def _turns(c: Emitter, addresses: np.ndarray, threads: np.ndarray) -> list[np.ndarray]:
-    """Positions in `threads`, in sets that each hold an address only once."""
-    in_shared = np.isin(addresses >> ARRAY_SHIFT, [memory.number for memory in c.machine.accesses.shared])
-    clusters = c.machine.threads.block[threads] // c.machine.threads.cluster * in_shared
-    cells = np.where(in_shared, addresses & ~(31 << RANK_SHIFT), addresses)
-    order = np.lexsort((cells, clusters))
-    first = np.r_[True, (np.diff(cells[order]) != 0) | (np.diff(clusters[order]) != 0)]
-    turn = np.empty(len(threads), np.int64)
-    turn[order] = np.arange(len(threads)) - np.flatnonzero(first)[np.cumsum(first) - 1]
-    return np.split(np.argsort(turn, kind="stable"), np.cumsum(np.bincount(turn))[:-1])
+def _lean(numbers: np.ndarray, tags: np.ndarray) -> Data:
+    return numbers, tags if np.count_nonzero(tags) else None
+
+
+def _turns(machine: Machine, addresses: np.ndarray, threads: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each thread, a number for the cell that it updates, and its place in the queue for that cell."""
+    shared = np.isin(addresses >> ARRAY_SHIFT, [memory.number for memory in machine.accesses.shared])
+    blocks, ranks = machine.threads.block[threads], (addresses >> RANK_SHIFT) % 32 * shared
+    owners = np.where(ranks > 0, blocks - blocks % machine.threads.cluster + ranks - 1, blocks) * shared
+    cells = addresses - (ranks << RANK_SHIFT)
+    order = np.lexsort((cells, owners))
+    first = np.r_[True, (np.diff(cells[order]) != 0) | (np.diff(owners[order]) != 0)]
+    cell, turn = np.empty((2, len(threads)), np.int64)
+    cell[order] = np.cumsum(first) - 1
+    turn[order] = np.arange(len(threads)) - np.flatnonzero(first)[cell[order]]
+    return cell, turn

@@ -170,6 +170,7 @@ class Barriers:
         arrivals = self._arrivals(first)
         goal = f"{count} threads" if count else "every block" if barrier < 0 else f"all {arrivals.count} threads"
         message = f"{_name(barrier, count)} waits for {goal}, but {t.doing(who, 'reach')} it"
+        self.machine.recorder.at(self.machine.line_waited_on(first), who[:0])
         if len(elsewhere):
             other = _name(self.at[elsewhere[0]], self.counts[elsewhere[0]])
             message += f" while {t.doing(elsewhere, 'wait')} at {other}"

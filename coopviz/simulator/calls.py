@@ -288,7 +288,8 @@ class Calls(Names):
         unset = 0 if isinstance(kind, Scalar | Pointer) else self.uninitialised(declared.name)
         place = self.variable(kind, declared.name, initial=unset)
         self.initialise(place, operand)
-        return place
+        original = getattr(operand, "place", None)
+        return replace(place, original=original) if fixed and original and self._own_variable(original)[0] else place
 
     def uninitialised(self, name: str) -> int:
         return self.graph.undefined(f"{name} was never initialised", self.line)

@@ -160,7 +160,7 @@ _SPELLINGS = {
     np.int16: "short int16_t",
     np.uint16: "ushort uint16_t",
     np.int32: "int int32_t",
-    np.uint32: "uint uint32_t",
+    np.uint32: "uint uint32_t unsigned",
     np.int64: "long longlong int64_t ptrdiff_t ssize_t intptr_t",
     np.uint64: "ulong ulonglong uint64_t size_t uintptr_t",
     np.float16: "half __half half_t Half _Float16",

@@ -57,6 +57,12 @@ def _literal(spelling: str) -> Value | None:
     return None
 
 
+def _bare(node: Node) -> Node:
+    while node.type in ("parenthesized_expression", "condition_clause") and node.named_child_count == 1:
+        node = node.named_children[0]
+    return node
+
+
 def _is_object(operand: Any) -> bool:
     return isinstance(operand, Place) and isinstance(operand.type, Struct)
 
@@ -77,6 +83,8 @@ class Expressions(Calls):
     def _operand(self, named: Any, node: Node) -> Any:
         if isinstance(named, Field) and (this := self._this()):
             return self.member(this, named)
+        if isinstance(named, Scope) and list(named.names) == list("xyz"):  # threadIdx and its like
+            return self.construct(ctype.VECTORS["dim3"], list(named.names.values()))
         if isinstance(named, Overloads):  # a function passed to another
             return self.variable(Struct(named.name, Scope(names={"operator()": named})))
         if not isinstance(named, Value | Place):
@@ -100,9 +108,10 @@ class Expressions(Calls):
         return self.unary("-", value) if spelling.startswith("-") else value
 
     def _on_char_literal(self, node: Node) -> Value:
-        if len(text(node)) != 3:
+        character = {"\\0": "\0", "\\n": "\n"}.get(spelling := text(node)[1:-1], spelling)
+        if len(character) != 1:
             raise refusal(node)
-        return constant(ctype.SCALARS["char"], ord(text(node)[1]))
+        return constant(ctype.SCALARS["char"], ord(character))
 
     def _on_string_literal(self, node: Node) -> Value:
         return constant(Pointer(VOID), 1)  # good for printf and assert only
@@ -138,10 +147,7 @@ class Expressions(Calls):
     _on_compound_literal = _on_cast
 
     def _on_sizeof(self, node: Node) -> Value:
-        subject = node.named_children[0]
-        while subject.type == "parenthesized_expression":
-            subject = subject.named_children[0]
-        named = self.aside(lambda: self.meaning(subject))[0]
+        named = self.aside(lambda: self.meaning(_bare(node.named_children[0])))[0]
         kind = named.type if isinstance(named, Value | Place | Field) else named
         if not isinstance(kind, Type):
             raise refusal(node)
@@ -226,9 +232,26 @@ class Expressions(Calls):
         self.mark(end)
         return self.load(result)
 
+    def selection(self, condition: Node, sides: list[Node]) -> Value | None:
+        """The max or min, if `condition` compares the two `sides` and they have no effects."""
+        condition = _bare(condition)
+        operator = text(condition.child_by_field_name("operator"))
+        if condition.type != "binary_expression" or operator not in ("<", ">", "<=", ">="):
+            return None
+        compared = [child(condition, "left"), child(condition, "right")]
+        spellings = ["".join(text(_bare(node)).split()) for node in (*compared, *sides)]
+        if sorted(spellings[:2]) != sorted(spellings[2:]):
+            return None
+        (a, b), effects = self.aside(lambda: [self.expression(node) for node in compared])
+        if effects or not isinstance(a.type, Scalar) or a.type != b.type:
+            return None
+        return self.selected(operator, self.read(a), self.read(b), first=spellings[0] == spellings[2])
+
     def _on_conditional(self, node: Node) -> Operand:
-        condition = self.truth(child(node, "condition"))
         sides = [child(node, "consequence"), child(node, "alternative")]
+        if extreme := self.selection(child(node, "condition"), sides):
+            return extreme
+        condition = self.truth(child(node, "condition"))
         compiled = functools.cache(lambda k: self.aside(lambda: self.expression(sides[k])))
         if condition.constant is not None and "constexpr" in self.frame.qualifiers:
             chosen, draft = compiled(int(not condition.constant))  # the other side may recurse without end
@@ -302,9 +325,7 @@ class Expressions(Calls):
         return self.variable(Struct("lambda", Scope(names={"operator()": Overloads("operator()", (function,))})))
 
     def _on_call(self, node: Node) -> Operand:
-        callee, this = child(node, "function"), self._this()
-        while callee.type == "parenthesized_expression":
-            callee = callee.named_children[0]
+        callee, this = _bare(child(node, "function")), self._this()
         if children(node, "kernel_call_syntax"):
             raise Unsupported("a kernel launch from a kernel")
         if callee.type == "template_function" and text(child(callee, "name")) in _CASTS:

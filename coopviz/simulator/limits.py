@@ -2,7 +2,7 @@
 
 MAX_THREADS = 2**18  # in a grid that is simulated whole
 MAX_ELEMENTS = 2**22  # in one array
-MAX_WORK = 150_000  # steps; one run by many threads counts once more for each 1,024 of them
+MAX_WORK = 200_000  # steps; one for each 1,024 threads, and a few more for a barrier or an access to memory
 MAX_BYTES = 2**29  # of simulated memory and its bookkeeping
 MAX_VALUES = 2**24  # with a provenance
 MAX_EXPANSION = 4_000_000  # characters that the preprocessor handles

@@ -67,7 +67,10 @@ class Machine:
         while pc < others:
             action, line = self.code[pc]
             self.pc = pc
-            self.tick(line, threads)
+            self.recorder.at(line, threads)
+            self.graph.current_line = line
+            self.ordering.lines.append(line)
+            self.spend(1 + (len(threads) >> 10))
             target = action(threads)
             if target == SCATTERED:
                 return []
@@ -79,11 +82,8 @@ class Machine:
             self.send(pc, threads)
         return []
 
-    def tick(self, line: int, threads: np.ndarray, moving: int | None = None) -> None:
-        self.recorder.at(line, threads)
-        self.graph.current_line = line
-        self.ordering.lines.append(line)
-        self.work += 1 + ((moving or len(threads)) >> 10)
+    def spend(self, steps: int) -> None:
+        self.work += steps
         if self.work > MAX_WORK:
             raise Limit(f"the kernel is still running at the limit of {MAX_WORK:,} steps, so a loop may never end")
 
@@ -110,6 +110,7 @@ class Machine:
         return SCATTERED
 
     def suspend(self, threads: np.ndarray) -> int:
+        self.spend(8)
         self.threads.state[threads], self.resume[threads] = WAITING, self.pc + 1
         return SCATTERED
 

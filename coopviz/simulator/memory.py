@@ -233,6 +233,7 @@ class Accesses:
                     machine.recorder.find("out-of-bounds", "fault", message, who)
                 continue
             memory = machine.memories[number]
+            machine.spend(0 if memory.space == "local" else 3)
             offsets = addresses[at] - memory.address
             owners = who if memory.space == "local" else t.block[who] if memory.space == "shared" else 0 * who
             if memory.space == "shared" and verb:
@@ -319,7 +320,7 @@ class Accesses:
         if kind == "volatile":
             kind = "atomic" if tags is None and numbers.dtype.kind in "iub" else "write"
             if kind == "atomic":
-                self.machine.ordering.release(threads, self.machine.ordering.now)
+                self.machine.ordering.release(threads)
         for memory, at, parts in self._pieces(threads, pointer, numbers.itemsize, "write"):
             who, piece = threads[at], (numbers[at], None if tags is None else tags[at])
             plain = memory.races is not None and kind == "write"

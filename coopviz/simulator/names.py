@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from abc import abstractmethod
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
@@ -153,6 +154,8 @@ class Names(Emitter):
         return self._argument(self.meaning(node), node)
 
     def _argument(self, named: Any, node: Node) -> Any:
+        if isinstance(named, Place) and not self.is_local(named):  # from a constexpr table
+            named = self.at_once(partial(self.read, named))
         if isinstance(named, Value | Place):
             number = self.read(named).constant
             if number is None or number.dtype.kind not in "iub":
@@ -182,6 +185,8 @@ class Names(Emitter):
                     raise refusal(declarator)
             elif form == "structured_binding":
                 break
+            elif form == "function" and "parameter_declaration" in node.type:  # a function pointer, as a functor
+                return Declared(text(innermost(declarator)[0]), AUTO, node.child_by_field_name("default_value"))
             elif form not in ("parenthesized", "attributed", "function"):
                 raise refusal(declarator)
             declarator = inner(declarator)
@@ -266,6 +271,12 @@ class Names(Emitter):
             members = child(node, "body").named_children
             for member in members:
                 self.declare(member, scope)
+                name = innermost(member.child_by_field_name("declarator"))[0]
+                if name and name.type == "destructor_name" and children(member.child_by_field_name("body")):
+                    raise refusal(name)
+            outside = [f for known in scope.visible(f"(methods of {struct.name})") for f in known]
+            for definition, name, declarator in outside:
+                self._declare_function(definition, name, declarator, scope, None)
             for member in members:
                 if member.type == "field_declaration" and "static" not in words(member):
                     self._add_fields(struct, member)
@@ -276,6 +287,8 @@ class Names(Emitter):
     def _alignas(self, node: Node) -> int:
         places = [node, *children(node, "type_qualifier")]
         asked = [self.integer(q.named_children[0]) for place in places for q in children(place, "alignas_qualifier")]
+        attributes = "".join(map(text, children(node, "attribute_specifier")))
+        asked += map(int, re.findall(r"aligned\((\d{1,4})\)", attributes))
         return max([1, *(a if isinstance(a, int) else ctype.alignment(a) for a in asked)])
 
     def _add_fields(self, struct: Struct, node: Node) -> None:
@@ -404,6 +417,10 @@ class Names(Emitter):
     def _declare_function(
         self, node: Node, name: Node, declarator: Node, scope: Scope, template: list[Node] | None
     ) -> None:
+        if name.type == "qualified_identifier" and not template:  # a method that is defined outside its struct
+            owner = text(name.child_by_field_name("scope"))
+            scope.names.setdefault(f"(methods of {owner})", []).append((node, child(name, "name"), declarator))
+            return
         specialised = child(name, "arguments") if name.type in TEMPLATE_IDS else None
         key = "".join(text(child(name, "name") if specialised else name).split())
         if name.type == "operator_cast":

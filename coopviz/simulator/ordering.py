@@ -22,7 +22,7 @@ class Ordering:
         self.of_cluster = np.zeros(len(threads.blocks), np.int32)
         self.of_grid = 0
         self.fenced: dict[bool, np.ndarray] = {}  # for the grid or the block, up to when a fence covers each thread
-        self.releases: deque[tuple[bool, np.ndarray, np.ndarray]] = deque(maxlen=32)  # what was covered, and when
+        self.releases: deque[tuple[bool, int, np.ndarray, np.ndarray]] = deque(maxlen=32)  # what was covered, and when
         self.acquired = np.zeros(warps, np.int32)  # the last atomic that a warp knows of
 
     @cached_property
@@ -43,10 +43,10 @@ class Ordering:
             return known
         known |= (t.warp[earlier] == warp) & (self.of_lanes[later, t.lane[earlier]] >= times)
         known |= (theirs // t.cluster == mine // t.cluster) & (self.of_cluster[mine] >= times) | (self.of_grid >= times)
-        for whole_grid, covered, when in self.releases:
+        for whole_grid, time, covered, when in self.releases:
             released = when[earlier]
             seen = (released < self.acquired[warp]) & (whole_grid | (theirs == mine))
-            known |= seen & ((times <= covered[earlier]) | (times == released))
+            known |= seen & ((times <= covered[earlier]) | (times == time))
         return known
 
     def sync_lanes(self, members: np.ndarray, mask: Any) -> None:
@@ -85,15 +85,22 @@ class Ordering:
         fenced[peers] = np.maximum(fenced[peers], known)
         fenced[threads] = self.now
 
-    def release(self, threads: np.ndarray, times: np.ndarray | int) -> None:
-        """Atomic writes by `threads` at `times` publish what a fence before them covered."""
+    def release(self, threads: np.ndarray, turn: np.ndarray | int = 0) -> None:
+        """Atomic writes by `threads` publish what a fence before them covered."""
         for whole_grid, fenced in self.fenced.items():
             covered, when = np.zeros((2, self.threads.count), np.int32)
             peers, writers = self._peers(threads)
-            when[threads] = times
+            when[threads] = self.now + turn
             when[peers] = when[writers]
             covered[peers] = fenced[peers] * self.ordered(peers, fenced[peers], writers)
-            self.releases.append((whole_grid, covered, when))
+            if covered.any():
+                self.releases.append((whole_grid, self.now, covered, when))
 
-    def acquire(self, threads: np.ndarray) -> None:
-        self.acquired[self.threads.warp[threads]] = self.now
+    def acquire(self, threads: np.ndarray, turn: np.ndarray | int = 0) -> None:
+        np.maximum.at(self.acquired, self.threads.warp[threads], self.now + turn)
+
+    def take_turns(self, threads: np.ndarray, turn: np.ndarray, wrote: np.ndarray) -> None:
+        """In an atomic update, each thread sees what those before it released."""
+        self.release(threads[wrote], turn[wrote])
+        self.acquire(threads, turn)
+        self.lines += self.lines[-1:] * int(turn.max())

@@ -25,7 +25,8 @@ _OPERATORS: dict[str, tuple[Op, np.ufunc]] = {
     "xor": (Op.XOR, np.bitwise_xor),
 }
 _COUNTED = (Op.SUM, Op.PROD, Op.XOR)  # for which a repeat matters
-_ALTERED, _SIGNED, _WITH_CONSTANT = 1, 2, 4  # what lies below a node: another operator, an element as it is, a constant
+# What lies below a node: another operator, an element as it is, a constant, data that is not followed.
+_ALTERED, _SIGNED, _WITH_CONSTANT, _HIDDEN = 1, 2, 4, 8
 _MAX_PASSES = 256
 
 
@@ -66,7 +67,7 @@ class Outputs:
         self._left, self._right = (np.where(side[:size] < 0, OPAQUE, side[:size]) for side in (graph.left, graph.right))
         low, high = np.full(size, np.iinfo(np.int32).max, np.int32), np.full(size, -1, np.int32)
         count, depth, marks = np.zeros(size), np.zeros(size, np.int32), np.zeros(size, np.int8)
-        marks[CONSTANT], marks[OPAQUE] = _WITH_CONSTANT, _ALTERED
+        marks[CONSTANT], marks[OPAQUE] = _WITH_CONSTANT, _ALTERED | _HIDDEN
         self._element = np.full(size, -1, np.int32)
         for start, end, op in graph.batches:
             rows = slice(start, end)
@@ -156,9 +157,10 @@ class Outputs:
         right[pure] = self._complete(roots[pure])
         if self._op in _COUNTED:
             right &= (self._count[roots] == sizes) | altered
-        miscounted = judged & ~right & ~(altered & agrees)
+        unproven = judged & altered & (agrees | (marks & _HIDDEN != 0))
+        miscounted = judged & ~right & ~unproven
         constant = right & ~altered & (marks & _WITH_CONSTANT != 0)
-        differing, unproven = right & ~constant & ~agrees, judged & altered & agrees
+        differing = right & ~constant & ~agrees & ~unproven
         self.wrong = np.flatnonzero(unwritten | undefined | miscounted | constant | differing)
         self.numbers_agree = bool(agrees[self.wrong].all())
         kinds = [(unwritten, self._unwritten), (undefined, self._undefined), (miscounted, self._miscounted)]
@@ -254,10 +256,8 @@ class Outputs:
 
     def _unproven(self, entries: np.ndarray) -> list[Finding]:
         step, line = self._alteration(entries[0])
-        message = (
-            f"output {entries[0]} has the right number for this input, but it is made with {step or 'other arithmetic'}"
-        )
-        return [self._finding("unsupported", entries, f"{message}, not by {self._expect.op} alone", line)]
+        message = f"output {entries[0]} is made with {step or 'other arithmetic'}, not by {self._expect.op} alone"
+        return [self._finding("unsupported", entries, f"{message}, so its elements cannot be counted", line)]
 
     def _weights(self, root: int) -> tuple[np.ndarray, np.ndarray]:
         """How often each node, and each input element, lies below `root`."""

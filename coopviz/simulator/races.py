@@ -94,7 +94,7 @@ class Races:
             if other not in self.touches:
                 continue
             at, earlier, times = self.touches[other].of(cells, everyone=kind == "write" or other != "write")
-            machine.work += len(at) >> 11
+            machine.spend(1 + (len(at) >> 11))
             racing = ~machine.ordering.ordered(earlier, times, threads[at])
             if racing.any() and same is not None and other in ("read", "write"):
                 if other == "write":

@@ -92,38 +92,42 @@ def _giving_up(findings: list[Finding], machine: Machine | None) -> Iterator[Non
 @np.errstate(all="ignore")
 def _simulate(kernel: Kernel, args: Mapping[str, Any], edges: bool) -> Trace:
     run = _Run(kernel, args, edges)
+    if run.machine.data_dependent and run.outputs and run.outputs.numbers_agree:
+        run = _with_harder_inputs(run, run.outputs)
     block = next((f.witness.get("block", 0) for f in run.findings if f.severity == "fault"), 0)
-    if block:
-        run = _Run(kernel, args, edges, recorded=block)
-    if run.machine.data_dependent and run.outputs and len(run.outputs.wrong) and run.outputs.numbers_agree:
-        _confirm_missing(run, args)
-    return run.trace()
+    return (_Run(kernel, run.args, edges, block) if block else run).trace(run.findings)
 
 
-def _confirm_missing(run: _Run, args: Mapping[str, Any]) -> None:
-    """A branch on the data may drop an element that cannot matter. It is a fault if it is dropped when it does matter."""
+def _with_harder_inputs(run: _Run, outputs: Outputs) -> _Run:
+    """After a branch on the data, right numbers may be luck, and a dropped element may be one that cannot matter."""
+    op = run.kernel.expect.op if run.kernel.expect else ""
+    array = np.array(run.arguments.values[outputs.input])
     missing = next((finding for finding in run.findings if finding.code == "missing"), None)
-    if missing is None or run.outputs is None or run.kernel.expect is None:
-        return
-    array = np.array(run.arguments.values[run.outputs.input])
-    sign = -1 if run.kernel.expect.op == "min" else 1
-    array.flat[missing.witness["missing"][0]] = array.min() - 1 if sign < 0 else np.abs(array).max() + 1
-    shifted = array - (array.min() - 1 if sign < 0 else array.max() + 1)  # all on the far side of 0
-    for trial in (array, shifted.astype(array.dtype))[: 1 + (run.kernel.expect.op in ("max", "min"))]:
-        again = _Run(run.kernel, {**args, run.outputs.input: trial}, edges=False).outputs
-        if again and not again.numbers_agree:
-            return
-    message = f"{missing.message}, but only by a branch on the data, and no input was found on which that matters"
-    run.findings[run.findings.index(missing)] = replace(
-        missing, code="unsupported", severity="unknown", message=message
-    )
+    if array.dtype.kind == "b" or not (missing or outputs.input in run.arguments.made):
+        return run
+    if missing:
+        array.flat[missing.witness["missing"][0]] = array.min() - 1 if op == "min" else np.abs(array).max() + 1
+    trials = [array] if missing else []
+    if op in ("max", "min"):  # all on the far side of 0
+        trials.append((array - (array.min() - 1 if op == "min" else array.max() + 1)).astype(array.dtype))
+    for trial in trials:
+        again = _Run(run.kernel, {**run.args, outputs.input: trial}, edges=False)
+        if again.outputs and not again.outputs.numbers_agree:
+            return run if missing else again
+    if missing:
+        message = f"a branch on the data keeps element {missing.witness['missing'][0]} from output {missing.witness['output']}"
+        doubt = Finding(
+            "unsupported", "unknown", f"{message}, but no input was found on which that matters", {}, missing.line
+        )
+        run.findings[run.findings.index(missing)] = doubt
+    return run
 
 
 class _Run:
     """One pass over a launch, with the steps of one block recorded."""
 
     def __init__(self, kernel: Kernel, args: Mapping[str, Any], edges: bool, recorded: int = 0) -> None:
-        self.kernel, self.edges, self.recorded = kernel, edges, recorded
+        self.kernel, self.args, self.edges, self.recorded = kernel, args, edges, recorded
         self.whole = not edges and not too_large(kernel, args)
         self.name = kernel.name or "kernel"
         self.arguments = Arguments()
@@ -229,13 +233,13 @@ class _Run:
                 arrays[name] = np.ma.masked_array(arrays[name], mask.reshape(arrays[name].shape))
         return arrays
 
-    def trace(self) -> Trace:
+    def trace(self, findings: list[Finding]) -> Trace:
         recorder, kernel = self.machine.recorder, self.kernel
         subject = f"{self.name} on {plural(math.prod(kernel.grid), 'block')} of {kernel.block} threads"
-        report = Report(subject + (f", {kernel.expect}" if kernel.expect else ""), tuple(self.findings))
-        known = {id(finding): step for finding, step in recorder.findings.values()}
+        report = Report(subject + (f", {kernel.expect}" if kernel.expect else ""), tuple(findings))
+        known = {str(finding): step for finding, step in recorder.findings.values()}
         last_on_line = {step.line: k for k, step in enumerate(recorder.steps)}
-        steps = [known.get(id(finding), last_on_line.get(finding.line or 0)) for finding in report.findings]
+        steps = [known.get(str(finding), last_on_line.get(finding.line or 0)) for finding in report.findings]
         shared = [(m.name, m.size, m.grain or m.element) for m in self.machine.accesses.shared]
         return Trace(
             report,

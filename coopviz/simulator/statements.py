@@ -100,9 +100,29 @@ class Statements(Expressions):
         """What stands in the brackets of an if, a while or a switch."""
         for first in children(clause, "init_statement"):
             self.statement(first.named_children[0])
-        return self.expression(clause.child_by_field_name("value") or clause)
+        subject = clause.child_by_field_name("value") or clause
+        if subject.type != "declaration":
+            return self.expression(subject)
+        declared = self.declared(subject, child(subject, "declarator"))
+        self.scope.names[declared.name] = self.named(declared, self.expression(child(subject, "value")), fixed=False)
+        return self.scope.names[declared.name]
+
+    def _keeps_extreme(self, node: Node) -> bool:
+        """Compile `if (v > m) m = v;` as a max, if that is what `node` is and `m` is the thread's own."""
+        inside = child(node, "consequence")
+        while inside.type in ("compound_statement", "expression_statement") and inside.named_child_count == 1:
+            inside = inside.named_children[0]
+        if text(inside.child_by_field_name("operator")) != "=" or node.child_by_field_name("alternative"):
+            return False
+        extreme = self.selection(child(node, "condition"), [child(inside, "right"), child(inside, "left")])
+        if extreme is None or not self._own_variable(target := self._target(child(inside, "left")))[0]:
+            return False
+        self.store(target, extreme)
+        return True
 
     def _do_if(self, node: Node) -> bool:
+        if self._keeps_extreme(node):
+            return False
         with self.having(scope=Scope(self.scope)):
             condition = self.scalar(self._subject(child(node, "condition")), BOOL)
             then, others = child(node, "consequence"), children(node.child_by_field_name("alternative"))
@@ -155,6 +175,12 @@ class Statements(Expressions):
 
     def _do_for_range_loop(self, node: Node) -> None:
         items, end = self.expression(child(node, "right")), Label()
+        if (
+            isinstance(items, Place)
+            and getattr(items.type, "name", "") == "array"
+            and self.scope_of(items.type).library
+        ):
+            items = self.member(items, self.lookup("items", self.scope_of(items.type)))
         if isinstance(items, Place) and isinstance(items.type, Array):
             items = [part for part, _ in self._parts(self.pinned(items))]
         if not isinstance(items, list):
@@ -220,11 +246,7 @@ class Statements(Expressions):
             elif declared.initialiser is None:
                 self.scope.names[declared.name] = self._undefined_variable(declared)
             else:
-                fixed = (
-                    "const" in qualifiers
-                    and not isinstance(declared.type, Pointer)
-                    and "*" not in text(declarator).split("=")[0]
-                )
+                fixed = "const" in qualifiers and not isinstance(declared.type, Pointer)
                 self.scope.names[declared.name] = self.named(declared, self.expression(declared.initialiser), fixed)
 
     def _unpack(self, declarator: Node, declared: Declared) -> None:

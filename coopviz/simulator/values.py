@@ -35,6 +35,7 @@ class Place:
     type: Type
     address: Value
     volatile: bool = False
+    original: Place | None = None  # the variable that it is an unchanged copy of
 
 
 def constant(kind: Scalar | Pointer, number: Any) -> Value:
@@ -202,6 +203,16 @@ class Arithmetic:
 
         return derived(BOOL, run, a, b)
 
+    def selected(self, operator: str, a: Value, b: Value, first: bool) -> Value:
+        """`a > b ? a : b` and its like, which are a max or a min whatever the data. `first` is whether it starts with a."""
+        op, test = Op.MAX if (">" in operator) == first else Op.MIN, _COMPARISONS[operator]
+
+        def run(threads: np.ndarray) -> Data:
+            x, y = a.run(threads), b.run(threads)
+            return np.where(test(x[0], y[0]) == first, x[0], y[0])[()], self.graph.binary(op, x, y, threads)
+
+        return derived(a.type, run, a, b)
+
     def _remember_order(self, operands: tuple[Value, Value], first: Data, second: Data, threads: np.ndarray) -> None:
         """Retag both operands, so that whichever the code keeps is known to have beaten the other."""
         accesses = self.machine.accesses
@@ -209,8 +220,10 @@ class Arithmetic:
         accesses.renamed[:, threads] = first[1], second[1], *after
         accesses.any_renamed = True
         for operand, tags in zip(operands, after, strict=True):
-            if operand.place:
-                accesses.retag(threads, operand.place.address.run(threads), operand.place.type.size, tags)
+            place = operand.place
+            while place:
+                accesses.retag(threads, place.address.run(threads), place.type.size, tags)
+                place = place.original
 
     def _on_pointers(self, operator: str, a: Value, b: Value) -> Value:
         if operator == "+" and isinstance(b.type, Pointer):

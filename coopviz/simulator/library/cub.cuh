@@ -7,6 +7,17 @@ using Min = __smaller;
 enum BlockReduceAlgorithm { BLOCK_REDUCE_RAKING_COMMUTATIVE_ONLY, BLOCK_REDUCE_RAKING, BLOCK_REDUCE_WARP_REDUCTIONS };
 unsigned LaneId() { return __lane_id(); }
 
+template <int n, class T> T ShuffleIndex(T value, int source, unsigned mask) { return __shfl_sync(mask, value, source, n); }
+template <int n, class T> T ShuffleDown(T value, int delta, int last, unsigned mask) {
+  return __shfl_down_sync(mask, value, __lane_id() % n + delta <= last ? delta : 0, n);
+}
+template <class T, int n> void LoadDirectBlocked(int rank, const T* from, T (&items)[n]) {
+  for (int i = 0; i < n; ++i) items[i] = from[rank * n + i];
+}
+template <int threads, class T, int n> void LoadDirectStriped(int rank, const T* from, T (&items)[n]) {
+  for (int i = 0; i < n; ++i) items[i] = from[rank + i * threads];
+}
+
 // A tree of adjacent pairs for a standard operator on a narrow type; otherwise from left to right.
 template <class T, int n, class Op> T ThreadReduce(T (&items)[n], Op op) {
   T part[n];

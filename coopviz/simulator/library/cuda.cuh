@@ -66,6 +66,13 @@ int __double2loint(double x) { return ((int2*)&x)->x; }
 int __double2hiint(double x) { return ((int2*)&x)->y; }
 double __hiloint2double(int high, int low) { int2 words = {low, high}; return *(double*)&words; }
 
+unsigned __byte_perm(unsigned low, unsigned high, const unsigned choice) {
+  const uint2 words = {low, high};
+  unsigned char bytes[4];
+  for (int i = 0; i < 4; ++i) bytes[i] = ((unsigned char*)&words)[choice >> 4 * i & 7];
+  return *(unsigned*)bytes;
+}
+
 unsigned __lane_id() { return __rank % warpSize; }
 
 // The mask of the `size` lanes, a power of two, among which the caller is. HIP wants only those that make the call.
@@ -106,6 +113,9 @@ template <class Op, char code = Op::__code> constexpr char __code_of(int) { retu
 template <class Op> constexpr char __code_of(long) { return 0; }
 
 namespace std {
+inline namespace __orders {
+enum memory_order { memory_order_relaxed, memory_order_acquire, memory_order_release, memory_order_acq_rel, memory_order_seq_cst };
+}
 template <class T, T v> struct integral_constant { static constexpr T value = v; constexpr operator T() { return v; } };
 template <bool v> using bool_constant = integral_constant<bool, v>;
 using true_type = bool_constant<true>;
@@ -164,6 +174,21 @@ namespace cuda {
 namespace std = ::std;
 template <class T = void> using maximum = __larger;
 template <class T = void> using minimum = __smaller;
+enum thread_scope { thread_scope_system, thread_scope_device, thread_scope_block };
+using namespace std::__orders;
+template <class T, int scope = thread_scope_system> struct atomic_ref {
+  T* p;
+  atomic_ref(T& target) : p(&target) {}
+  void publish(const int order) {
+    if (order < memory_order_release) return;
+    if (scope == thread_scope_block) __threadfence_block(); else __threadfence();
+  }
+  T load(int = memory_order_seq_cst) { return *(volatile T*)p; }
+  void store(T value, int order = memory_order_seq_cst) { publish(order); atomicExch(p, value); }
+  T fetch_add(T value, int order = memory_order_seq_cst) { publish(order); return atomicAdd(p, value); }
+  T fetch_max(T value, int order = memory_order_seq_cst) { publish(order); return atomicMax(p, value); }
+  T fetch_min(T value, int order = memory_order_seq_cst) { publish(order); return atomicMin(p, value); }
+};
 template <class A, class B> constexpr auto ceil_div(A a, B b) { return (a + b - 1) / b; }
 }
 namespace thrust { using namespace std; using namespace cuda; }

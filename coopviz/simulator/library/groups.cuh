@@ -96,6 +96,7 @@ coalesced_group coalesced_threads() { return {__activemask()}; }
 template <unsigned n, class Parent> __tile<n> tiled_partition(Parent parent) { return {parent.size()}; }
 thread_group tiled_partition(thread_group, unsigned n) { return {n, false}; }
 template <class Group> void sync(Group group) { group.sync(); }
+template <class Group, class F> void invoke_one(Group group, F f) { if (group.thread_rank() == 0) f(); }
 template <class Group> auto thread_rank(Group group) { return group.thread_rank(); }
 
 template <unsigned n, class T, class Op> T reduce(__tile<n> tile, T given, Op op) {

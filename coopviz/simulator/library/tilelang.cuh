@@ -10,6 +10,7 @@ template <class T, class V> void AtomicMin(T* p, V value) { atomicMin(p, (T)valu
 namespace tl {
 template <class P> uint1 to_uint1(P pair) { return *(uint1*)&pair; }
 float2 __tl_cvt_bf16x2_to_f32x2(bfloat162 pair) { return {pair.x, pair.y}; }
+template <class T> uint1 pack_half2(T x, T y) { return {__pack_half2(x, y)}; }
 template <class P> P from_uint1(uint1 word) { return *(P*)&word; }
 template <class T> T shfl_sync(unsigned mask, T value, int source) { return __shfl_sync(mask, value, source); }
 template <class T> T shfl_up_sync(unsigned mask, T value, int delta) { return __shfl_up_sync(mask, value, delta); }
