@@ -101,4 +101,6 @@ def test_nothing_is_written_for_a_bad_thing(tmp_path):
     for suffix in ("html", "json", "md", "svg"):
         with pytest.raises(cv.InputError, match="not int"):
             cv.save([mma(), 3], tmp_path / f"a.{suffix}")
+    with pytest.raises(cv.InputError, match="empty"):
+        cv.save([], tmp_path / "a.json")
     assert not list(tmp_path.iterdir())

@@ -184,6 +184,12 @@ def test_bad_input_is_named(thing, options, says):
         cv.plot(thing, **options)
 
 
+def test_a_parsed_log_draws_as_one_page():
+    log = "\n".join(row["text"] for row in rows("tilelang/layouts.jsonl")[:4])
+    bundle = cv.parse_all(log)._repr_mimebundle_()
+    assert "4 results" in bundle["text/html"]
+
+
 def test_importing_and_writing_text_load_no_plotly():
     code = "import sys, coopviz as cv; cv.Report('r').to_markdown(); print({'plotly', 'IPython'} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "set()\n"

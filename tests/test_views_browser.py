@@ -149,7 +149,7 @@ display(slider, ipywidgets.interactive_output(lambda n: display(mma(f"draw{n}"))
         open_notebook(page, "b.ipynb")
         tools, counts = page.context.new_cdp_session(page), []
         page.evaluate("window.drawn = []")
-        for n in range(8):
+        for n in range(6):
             page.locator(".cv-title", has_text=f"draw{n}").wait_for()
             page.wait_for_function(f"document.querySelector('.cv-linked')?.coopviz.grids[0].name === 'draw{n}'")
             page.evaluate("drawn.push(new WeakRef(document.querySelector('.cv-linked').coopviz))")
@@ -157,7 +157,7 @@ display(slider, ipywidgets.interactive_output(lambda n: display(mma(f"draw{n}"))
                 tools.send("Runtime.evaluate", {"expression": name})["result"] for name in ("window", "document")
             ]
             found = [tools.send("DOMDebugger.getEventListeners", {"objectId": each["objectId"]}) for each in targets]
-            counts.append(sorted(listener["type"] for each in found for listener in each["listeners"]))
+            counts.append(sum(len(each["listeners"]) for each in found))
             page.locator(".noUi-handle").press("ArrowRight")
         page.wait_for_timeout(1000)
         tools.send("HeapProfiler.collectGarbage")

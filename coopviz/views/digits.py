@@ -9,24 +9,9 @@ from typing import Any
 
 from coopviz.analysis.coverage import Coverage, DigitLine
 from coopviz.analysis.splits import Split, ceil_div, sum_text
+from coopviz.views import theme
 from coopviz.views.page import Page
-from coopviz.views.theme import (
-    AMBER,
-    BLUE,
-    CELL_INK,
-    CLEAR,
-    FAINT,
-    LINE,
-    MUTED,
-    RAMPS,
-    RED,
-    WIDTH,
-    blank,
-    escape,
-    note,
-    shorten,
-    wrapped,
-)
+from coopviz.views.theme import AMBER, CELL_INK, CLEAR, MUTED, RAMPS, RED, SMALL, blank, escape, note, shorten, wrapped
 
 _BAR, _ROW = 30, 20  # the heights of a split and of a line of text, in pixels
 _FILLS = [RAMPS[n][1] for n in (0, 2, 4, 5, 7, 8, 10, 12)]  # neither amber nor red, which mean unused and faulty
@@ -44,7 +29,7 @@ class _Sheet:
     shapes: list[dict[str, Any]] = field(default_factory=list)
 
     def pixels(self, low: int, high: int) -> float:
-        return (math.log2(high) - math.log2(low)) / self.reach * (WIDTH - 100)
+        return (math.log2(high) - math.log2(low)) / self.reach * (theme.WIDTH - 100)
 
     def write(self, markup: str, color: str | None = None) -> None:
         self.notes.append(note(markup, 0, self.y + _ROW / 2, xanchor="left", font={"size": 12.5, "color": color}))
@@ -109,7 +94,7 @@ def _draw_line(sheet: _Sheet, line: DigitLine, fills: dict[str, str]) -> None:
     lanes = _lanes(line.splits)
     top, height = sheet.y, (max(lanes, default=0) + 1) * (_BAR + 2) - 2
     bottom = top + height
-    sheet.box(1, line.extent, top, height, [], f"extent {line.extent:,}", color=FAINT, line={"width": 0})
+    sheet.box(1, line.extent, top, height, [], f"extent {line.extent:,}", color=theme.FAINT, line={"width": 0})
     for split, user, lane in zip(line.splits, line.users, lanes, strict=True):
         tip = f"{_describe(split)}<br>a term of {escape(shorten(user, 70))}"
         labels = [_spelled(split), f"% {split.extent}", str(split.extent)]
@@ -141,15 +126,15 @@ def _draw_scale(sheet: _Sheet, line: DigitLine, top: float, bottom: float) -> No
     last = 0
     for factor in sorted(factors):
         if not last or sheet.pixels(last, factor) > 4 * len(f"{last}{factor}") + 6:
-            sheet.rule(factor, bottom, bottom + 11, color=LINE, width=1)
-            sheet.notes.append(note(str(factor), math.log2(factor), bottom + 19, font={"size": 11, "color": MUTED}))
+            sheet.rule(factor, bottom, bottom + 11, color=theme.LINE, width=1)
+            sheet.notes.append(note(str(factor), math.log2(factor), bottom + 19, font=SMALL))
             last = factor
     flags: list[tuple[str, int, str | None]] = [("extent", line.extent, None)]
     if line.splits and line.span != line.extent:
-        flags.append(("span", line.span, RED if line.overshoot else BLUE))
+        flags.append(("span", line.span, RED if line.overshoot else theme.BLUE))
     for name, factor, color in flags:
         leftward = factor == min(f for _, f, _ in flags) and sheet.pixels(1, factor) > 90
-        leftward |= sheet.pixels(1, factor) > WIDTH - 110 and factor > 9999
+        leftward |= sheet.pixels(1, factor) > theme.WIDTH - 110 and factor > 9999
         side = {"xanchor": "right", "xshift": -4} if leftward else {"xanchor": "left", "xshift": 4}
         sheet.rule(factor, top - 16, top + 5, color=color or MUTED, width=1.5)
         sheet.notes.append(
@@ -166,7 +151,7 @@ def _outcome(line: DigitLine, rule: str) -> Iterator[tuple[str, str]]:
         last = max(line.splits, key=lambda split: split._upper_factor)
         taken = ceil_div(extent, last.lower_factor)
         room = f"{_spelled(last)} has room for {last.extent:,} values and takes {taken:,}. " * (taken < last.extent)
-        yield f"{room}The span passes the extent, so nothing is left above it.", MUTED
+        yield f"{room}The span overshoots the extent (hatched), so nothing is left.", MUTED
     if rule == "exact" and line.leftover:
         sum_ = f"Exact rule: leftover = extent // span = {extent} // {span} = {line.leftover.extent}"
         yield (
@@ -184,7 +169,8 @@ def _spelled(split: Split) -> str:
 
 
 def _describe(split: Split) -> str:
-    return f"<b>{escape(shorten(_spelled(split), 70))}</b><br>lower factor {split.lower_factor}, extent {split.extent}, scale {split.scale}"
+    numbers = f"lower factor {split.lower_factor}, extent {split.extent}, scale {split.scale}"
+    return f"<b>{escape(shorten(_spelled(split), 70))}</b><br>{numbers}"
 
 
 def _lanes(splits: tuple[Split, ...]) -> list[int]:

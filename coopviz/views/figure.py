@@ -11,12 +11,13 @@ import numpy as np
 import plotly.graph_objects as go
 
 from coopviz.views.grid import Grid, narrow
-from coopviz.views.theme import CELL_INK, MUTED, WIDTH, Colors, blank, escape, note, shorten
+from coopviz.views.theme import CELL_INK, SMALL, WIDTH, Colors, blank, escape, note, shorten
 
-MOST_CELLS = 2**20  # a heatmap of more is sampled; the script still has every cell
-MOST_DETAILED = 128 * 128  # cells of a heatmap that carries every field, for tooltips and labels
+_MOST_CELLS = 2**20  # a heatmap of more is sampled; the script still has every cell
+_MOST_DETAILED = 128 * 128  # cells of a heatmap that carries every field, for tooltips and labels
 _MOST_LABELLED = 32 * 32  # Plotly's own labels are slow
 _MOST_MARKERS = 4096
+_MOST_STRETCH = 8  # how far a still image grows for its labels
 _LEGEND, _TITLE, _TICKS, _GAP, _RIGHT = 34, 24, 20, 18, 16  # pixels
 _TWO_LINES = 22  # the height of a cell that holds a label of two lines
 
@@ -28,10 +29,8 @@ def grid_figure(*rows: Grid | Sequence[Grid], color: str | None = None) -> go.Fi
     """
     lines = [[row] if isinstance(row, Grid) else list(row) for row in rows]
     grids = [grid for line in lines for grid in line]
-    left = max(
-        44,
-        *(7 * len(shorten(name, 24)) + 16 + 20 * bool(_axis_names(g)[0]) for g in grids for name in g.rows or "0000"),
-    )
+    longest = max(len(shorten(name, 24)) for grid in grids for name in grid.rows or ["0000"])
+    left = max(44, 16 + 7 * longest) + 20 * any(_axis_names(grid)[0] for grid in grids)
     boxes, height = _boxes(lines, left)
     width = WIDTH - left - _RIGHT
     chosen = [grid.colors.get(color or "") or next(iter(grid.colors.values())) for grid in grids]
@@ -40,14 +39,9 @@ def grid_figure(*rows: Grid | Sequence[Grid], color: str | None = None) -> go.Fi
     for n, (grid, (x, y, w, h)) in enumerate(zip(grids, boxes, strict=True)):
         suffix = str(n + 1) if n else ""
         on = {"xaxis": f"x{suffix}", "yaxis": f"y{suffix}"}
-        layout[f"xaxis{suffix}"] = _axis(grid, 1, w) | {
-            "domain": [x / width, min(1, (x + w) / width)],
-            "anchor": on["yaxis"],
-        }
-        layout[f"yaxis{suffix}"] = _axis(grid, 0, h) | {
-            "domain": [max(0, 1 - (y + h) / height), 1 - y / height],
-            "anchor": on["xaxis"],
-        }
+        across, down = np.clip([[x / width, (x + w) / width], [1 - (y + h) / height, 1 - y / height]], 0, 1).tolist()
+        layout[f"xaxis{suffix}"] = _axis(grid, 1, w) | {"domain": across, "anchor": on["yaxis"]}
+        layout[f"yaxis{suffix}"] = _axis(grid, 0, h) | {"domain": down, "anchor": on["xaxis"]}
         twin = next(m for m, other in enumerate(grids) if other is grid or (grid.twin and other.twin == grid.twin))
         for axis in "xy" if twin < n and grids[twin].shape == grid.shape else "":  # twins zoom together
             layout[f"{axis}axis{suffix}"]["matches"] = f"{axis}{twin + 1 if twin else ''}"
@@ -77,7 +71,7 @@ def label_cells(figure: go.Figure) -> None:
     layout, stretch = figure.layout, np.ones(2)
     margins = np.array([layout.margin.t + layout.margin.b, layout.margin.l + layout.margin.r])
     for trace in figure.select_traces({"type": "heatmap"}):
-        if isinstance(trace.meta, dict) and trace.meta.get("label"):
+        if isinstance(trace.meta, dict) and trace.meta.get("label") and max(trace.meta["stretch"]) <= _MOST_STRETCH:
             trace.update(_labels(trace.meta, trace.customdata))
             stretch = np.maximum(stretch, trace.meta["stretch"])
     size = (np.array([layout.height, layout.width or WIDTH]) - margins) * stretch + margins
@@ -121,23 +115,16 @@ def _axis(grid: Grid, axis: int, pixels: float) -> dict[str, Any]:
         ticks = {"tickvals": at.tolist(), "ticktext": grid.places[at, 0].tolist(), "showticklabels": count > 1}
     elif len(grid.shape) > 2:  # each panel counts from 0
         extent, pitch = grid.shape[axis - 2], grid.pitch[axis]
-        inner = [
-            (start + n, n)
-            for start in range(0 if axis else pitch - extent, count, pitch)
-            for n in range(0, extent, step)
-        ]
-        ticks = (
-            {"tickvals": [p for p, _ in inner], "ticktext": [n for _, n in inner]}
-            if step <= extent
-            else {"tickvals": []}
-        )
+        inner = np.arange(0, extent if step <= extent else 0, step)
+        at = np.arange(0 if axis else pitch - extent, count, pitch)[:, None] + inner
+        ticks = {"tickvals": at.ravel().tolist(), "ticktext": inner.tolist() * len(at)}
     ends = [-0.5, count - 0.5]
     title = _axis_names(grid)[axis]
     return ticks | {
         "range": ends if axis else ends[::-1],
         "side": "top" if axis else "left",
-        "title": {"text": escape(title), "standoff": 4, "font": {"size": 11, "color": MUTED}},
-        "tickfont": {"size": 11, "color": MUTED},
+        "title": {"text": escape(title), "standoff": 4, "font": SMALL},
+        "tickfont": SMALL,
         "tickangle": 0,
         "ticks": "",
         "ticklabelstandoff": 2 if axis else 5,
@@ -148,29 +135,20 @@ def _axis(grid: Grid, axis: int, pixels: float) -> dict[str, Any]:
 
 def _headings(grid: Grid, x: str, y: str, height: float, width: float) -> list[dict[str, Any]]:
     corner = {"xref": f"{x} domain", "yref": f"{y} domain", "yanchor": "bottom"}
-    small = {"font": {"size": 11, "color": MUTED}}
     notes = []
     if grid.title:
         above = _TICKS + 3 + 16 * bool(_axis_names(grid)[1])
-        notes.append(
-            note(
-                f"<b>{escape(shorten(grid.title, max(24, int(width / 7))))}</b>",
-                0,
-                1,
-                xanchor="left",
-                yshift=above,
-                **corner,
-            )
-        )
+        title = escape(shorten(grid.title, max(24, int(width / 7))))
+        notes.append(note(f"<b>{title}</b>", 0, 1, xanchor="left", yshift=above, **corner))
     if names := _axis_names(grid)[2]:
-        notes.append(note(escape(names), 0, 1, xanchor="right", xshift=-5, yshift=3, **corner, **small))
+        notes.append(note(escape(names), 0, 1, xanchor="right", xshift=-5, yshift=3, **corner, font=SMALL))
     panels = math.prod(grid.shape[:-2])
     if len(grid.shape) > 2 and panels <= 64 and height / len(grid.places) * (grid.pitch[0] - grid.shape[-2]) >= 11:
         for panel in range(panels):
             down, across = divmod(panel, grid.panels[1])
             index = ", ".join(map(str, np.unravel_index(panel, grid.shape[:-2])))
             at = across * grid.pitch[1] - 0.5, (down + 1) * grid.pitch[0] - grid.shape[-2] - 0.5
-            notes.append(note(f"[{index}, :, :]", *at, xref=x, yref=y, xanchor="left", yanchor="bottom", **small))
+            notes.append(note(f"[{index}, :, :]", *at, xref=x, yref=y, xanchor="left", yanchor="bottom", font=SMALL))
     return notes
 
 
@@ -181,21 +159,21 @@ def _legend(grids: list[Grid], chosen: list[Colors], left: int) -> dict[str, Any
     marks = [mark for grid in grids for mark in grid.marks if len(mark.cells)]
     keys += [("◢", m.name + f" (the first {_MOST_MARKERS:,})" * (len(m.cells) > _MOST_MARKERS), m.color) for m in marks]
     parts += [f'<span style="color:{color}">{sign}</span> {escape(name)}' for sign, name, color in keys if name]
-    if any(grid.places.size > MOST_CELLS for grid in grids):
+    if any(grid.places.size > _MOST_CELLS for grid in grids):
         parts.append("a sample of the cells")
     text = "    ".join(dict.fromkeys(parts)) or " "
     return note(text, 0, 1, xref="paper", yref="paper", xanchor="left", yanchor="bottom", xshift=12 - left, yshift=10)
 
 
 def _heatmap(grid: Grid, colors: Colors, height: float, width: float) -> dict[str, Any]:
-    stride = 1 if grid.places.size <= MOST_CELLS else math.isqrt(grid.places.size // MOST_CELLS) + 1 | 1
+    stride = 1 if grid.places.size <= _MOST_CELLS else math.isqrt(grid.places.size // _MOST_CELLS) + 1 | 1
     cells = grid.places[::stride, ::stride]
     filled = (cells >= 0) & (grid.counts[cells] > 0)
     values = grid.first(colors.field, cells)
     z = values % (len(colors.ramps) * colors.period)
     ramps = colors.ramps[: int(z.max()) // colors.period + 1]
     cell = np.divide((height, width), grid.places.shape)
-    trace = {
+    trace: dict[str, Any] = {
         "type": "heatmap",
         "z": narrow(z) if filled.all() else np.where(filled, z, np.nan).astype("f4"),
         "dx": stride,
@@ -210,7 +188,7 @@ def _heatmap(grid: Grid, colors: Colors, height: float, width: float) -> dict[st
     }
     heading = f"<b>{escape(grid.name)}[%{{y}}, %{{x}}]</b><br>" if len(grid.shape) == 2 and not grid.heading else ""
     tooltip = f"<b>{grid.heading}</b>\n{grid.hover}" if grid.heading else grid.hover
-    if cells.size > MOST_DETAILED:
+    if cells.size > _MOST_DETAILED:
         exact = f"{colors.field} %{{z}}" if np.array_equal(z, values) else ""
         return trace | {"hovertemplate": f"{heading}{exact}<extra></extra>"}
     names = list(dict.fromkeys(["count", *re.findall(r"{(\w+)}", grid.label + tooltip)]))
@@ -233,10 +211,8 @@ def _heatmap(grid: Grid, colors: Colors, height: float, width: float) -> dict[st
 def _labels(meta: dict[str, Any], customdata: Any) -> dict[str, Any]:
     """Labels as text, since a heatmap's `texttemplate` cannot read its `customdata`."""
     rows = np.asarray(customdata).astype(str).tolist()
-    return {
-        "text": [[_label(meta["label"], meta["names"], cell) for cell in row] for row in rows],
-        "texttemplate": "%{text}",
-    }
+    text = [[_label(meta["label"], meta["names"], cell) for cell in row] for row in rows]
+    return {"text": text, "texttemplate": "%{text}"}
 
 
 def _label(template: str, names: list[str], values: list[str]) -> str:

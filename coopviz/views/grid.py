@@ -129,7 +129,7 @@ def thread_grid(threads: int, warp_size: int, shown: Any = None, **more: Any) ->
     """A block as warps by lanes, linked by thread. Threads not among `shown` are empty; `fields=` adds fields."""
     thread = np.arange(threads) if shown is None else np.asarray(shown, dtype=np.int64)
     warps = -(-threads // warp_size)
-    usual = {
+    usual: dict[str, Any] = {
         "colors": {"warp": by_warp(warp_size)},
         "label": "{thread}",
         "hover": "warp {warp}, lane {lane}",

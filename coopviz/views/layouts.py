@@ -45,7 +45,7 @@ def tile_grid(layout: Layout, cells: Mapping[str, np.ndarray] | None = None, **m
         else gradient("slot", layout.slots - 1, "darker = later slot"),
         "replicas": gradient("count", int(copies.max()), "darker = more holders"),
     }
-    usual = {
+    usual: dict[str, Any] = {
         "colors": colors,
         "label": "T{thread}\nr{slot}",
         "hover": "thread {thread} · slot {slot}",
@@ -91,7 +91,7 @@ def memory_grid(memory: MemoryLayout, **more: Any) -> Grid:
         "stripes": Colors("stripe", period=-(-width // 8), note=stripes),
         "offset": gradient("offset", min(int(ordered[-1]), 2**40), "darker = higher offset"),
     }
-    usual = {
+    usual: dict[str, Any] = {
         "label": "{offset}",
         "hover": "offset {offset}",
         "link": "offset",

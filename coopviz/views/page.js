@@ -42,6 +42,10 @@ window.coopviz ??= (() => {
     const meta = graph.layout?.meta?.coopviz;
     if (!meta || graph._context.staticPlot) return;  // a static one is a copy made for a snapshot
     graph.classList.add("cv-figure");
+    // Plotly listens on the window for modifier keys until a purge that JupyterLab never makes, and that would keep
+    // every cleared figure in memory. A stand-in for the function stops it from starting again.
+    graph._untrackModifierKeys?.();
+    graph._untrackModifierKeys = () => {};
     if (meta.theme) graph.dataset.theme = meta.theme;
     if (meta.grids) coopviz.linked(graph);
   }

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from coopviz.analysis.banks import BANKS, WORD_BYTES, Banks
@@ -12,17 +14,20 @@ from coopviz.views.figure import grid_figure
 from coopviz.views.grid import Grid, Mark
 from coopviz.views.layouts import holders_grid, memory_grid, tile_grid
 from coopviz.views.page import Page
-from coopviz.views.theme import BLUE, PURPLE, RAMPS, RED, Colors, by_warp, categories
+from coopviz.views.theme import PURPLE, RAMPS, Colors, by_warp, categories
 
 
 def draw_diff(result: Diff, *, color: str | None = None) -> Page:
     marks = [Mark("differs", np.flatnonzero(result.cells))]
-    grids = [
-        (tile_grid if isinstance(side, Layout) else memory_grid)(
-            side, title=f"{letter}: {side._label()}", name=side.name or letter, twin="tile", marks=marks
-        )
-        for letter, side in (("a", result.a), ("b", result.b))
-    ]
+    grids = []
+    for letter, side in (("a", result.a), ("b", result.b)):
+        look: dict[str, Any] = {
+            "title": f"{letter}: {side._label()}",
+            "name": side.name or letter,
+            "twin": "tile",
+            "marks": marks,
+        }
+        grids.append(tile_grid(side, **look) if isinstance(side, Layout) else memory_grid(side, **look))
     strip = [holders_grid(result.a, result.b)] if isinstance(result.a, Layout) and isinstance(result.b, Layout) else []
     return Page(
         [grid_figure(grids, *strip, color=color)],
@@ -74,7 +79,7 @@ def draw_banks(result: Banks, *, color: str | None = None) -> Page:
         title="the bank of each element",
         label="{bank}",
         hover="thread {thread} · slot {slot} · bank {bank} · {ways}-way",
-        marks=[Mark(f"the {which} phase", np.unique(elements), RED if result.ways > 1 else BLUE)],
+        marks=[Mark(f"the {which} phase", np.unique(elements), PURPLE)],
         cell=(22, 44),
         height=480,
     )
@@ -86,14 +91,15 @@ def draw_banks(result: Banks, *, color: str | None = None) -> Page:
     load = np.bincount(distinct % BANKS)[word % BANKS]
     passes = Grid(
         (int(turn.max()) + 1, BANKS),
-        {"thread": thread, "word": word, "level": np.digitize(load, [2, 3, 5])},
-        {"conflicts": colors["conflicts"]},
+        {"thread": thread, "word": word, "bank": word % BANKS, "level": np.digitize(load, [2, 3, 5])},
+        colors,
         cells=turn * BANKS + word % BANKS,
         label="T{thread}",
         heading="bank {column}",
         hover="thread {thread} needs word {word}",
         link="thread",
         empty="idle",
+        marks=[Mark("an extra pass", np.unique((turn * BANKS + word % BANKS)[turn > 0]))],
         title=f"the {which} phase, from slot {slots.min()}: one row for each pass",
         rows=[f"pass {n + 1}" for n in range(turn.max() + 1)],
         axes=("", "bank"),

@@ -9,7 +9,7 @@ from coopviz.analysis.participation import Participants
 from coopviz.views.figure import add_panel, grid_figure
 from coopviz.views.grid import Mark, thread_grid
 from coopviz.views.page import Page
-from coopviz.views.theme import CLEAR, FAINT, GREEN, GREY, LINE, MUTED, RAMPS, RED, Colors, categories, note
+from coopviz.views.theme import CLEAR, GREEN, GREY, LINE, RAMPS, RED, SMALL, Colors, categories, note
 
 _MOST_THREADS = 2**16
 _PART, _HOLE = RAMPS[0][1], RAMPS[1][0]
@@ -29,10 +29,8 @@ def draw(result: Participants) -> Page:
     colors, more = {"part": categories("state", states)}, {"hover": "warp {warp}, lane {lane}: {says}"}
     fields = {"state": state[shown], "says": np.array(list(states))[state[shown]]}
     if result.groups and len(found) == result.count:
-        shown, group = (
-            np.concatenate(result.groups),
-            np.repeat(np.arange(len(result.groups)), [*map(len, result.groups)]),
-        )
+        shown = np.concatenate(result.groups)
+        group = np.repeat(np.arange(len(result.groups)), [*map(len, result.groups)])
         colors, fields = {"group": Colors("group", note="colour = threads that reduce together")}, {"group": group}
         more = {"hover": "warp {warp}, lane {lane}: group {group}", "link": "group"}
     marks = [Mark("outside the block", found[found >= result.block.size])] if result.block else []
@@ -60,41 +58,14 @@ def _add_tally(figure: go.Figure, result: Participants, threads: np.ndarray, siz
         rows.append(("barrier", [(first // warp * warp, barrier)], color, f"<b>{barrier:,}</b> expected: {says}"))
     end = max(size, *(start + length for _, runs, _, _ in rows for start, length in runs))
     step = warp * 2 ** max(0, ((end - 1) // warp // 16).bit_length())
-    ticks = {"ticks": "", "zeroline": False, "fixedrange": True, "tickfont": {"size": 11, "color": MUTED}}
-    across = {
-        "range": [0, end],
-        "domain": [0, 0.72],
-        "dtick": step,
-        "gridcolor": LINE,
-        "tickformat": "d",
-        "tickangle": 0,
-    }
-    down = {"range": [len(rows) - 0.5, -0.5], "tickvals": [*range(len(rows))], "ticktext": [row[0] for row in rows]}
-    x, y = add_panel(
-        figure, 28 * len(rows), ticks | across, ticks | down | {"gridcolor": CLEAR, "ticklabelstandoff": 5}
-    )
-    figure.add_shape(
-        type="rect",
-        x0=0,
-        x1=size,
-        y0=-0.5,
-        y1=len(rows) - 0.5,
-        xref=x,
-        yref=y,
-        fillcolor=FAINT,
-        line_width=0,
-        layer="below",
-    )
-    for n, (_, runs, color, text) in enumerate(rows):
+    ticks = {"zeroline": False, "fixedrange": True, "tickfont": SMALL, "tickangle": 0, "ticklabelstandoff": 5}
+    across = {"range": [0, end], "domain": [0, 0.72], "dtick": step, "gridcolor": LINE, "tickformat": "d"}
+    down = {"range": [len(rows) - 0.5, -0.5], "gridcolor": CLEAR, "type": "category"}
+    x, y = add_panel(figure, 28 * len(rows), ticks | across, ticks | down)
+    for n, (name, runs, color, text) in enumerate(rows):
         starts, lengths = zip(*runs, strict=True)
-        bar = {
-            "base": starts,
-            "x": lengths,
-            "y": [n] * len(runs),
-            "width": 0.62,
-            "marker": {"color": color, "line": {"width": 0}},
-        }
-        figure.add_bar(orientation="h", xaxis=x, yaxis=y, hoverinfo="skip", **bar)
+        look = {"orientation": "h", "width": 0.62, "marker": {"color": color, "line": {"width": 0}}}
+        figure.add_bar(base=starts, x=lengths, y=[name] * len(runs), xaxis=x, yaxis=y, hoverinfo="skip", **look)
         ink = {"color": RED} if color == RED else {}
         figure.add_annotation(note(text, 1, n, xref=f"{x} domain", yref=y, xanchor="left", xshift=12, font=ink))
     figure.layout.barmode = "overlay"

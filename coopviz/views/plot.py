@@ -77,7 +77,7 @@ def plot(thing: Any, *, theme: str = "auto", **options: Any) -> go.Figure:
 def page(thing: Any, **options: Any) -> Page:
     """The page of a thing, or of a list of things."""
     if isinstance(thing, list | tuple):
-        return _list_page([page(item, **options) for item in as_things(thing)])
+        return _list_page([page(item, **options) for item in thing])
     draw = _view(thing)
     drawn = draw(thing, **{name: value for name, value in options.items() if name in _options(draw)})
     report = drawn.report or check(thing)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import inspect
 import json
 import math
 import re
@@ -12,7 +13,6 @@ from typing import Any
 import numpy as np
 
 from coopviz.errors import InputError
-from coopviz.model.block import Block
 from coopviz.model.kernel import Kernel
 from coopviz.model.layout import Layout, MemoryLayout
 from coopviz.model.report import Drawable, Report, Result
@@ -20,17 +20,15 @@ from coopviz.workflows.check import check
 
 SCHEMA = 1
 # What is stored beside a class's public fields. With those, these names are the stored format: only ever add to them.
-_DERIVED = {
-    Layout: ("threads", "slots", "table"),
-    MemoryLayout: ("offsets",),
-    Result: ("count", "span", "holes", "arrivals"),
-}
+_DERIVED = {"Layout": "threads slots table", "MemoryLayout": "offsets", "Participants": "count span holes arrivals"}
 _MARKDOWN = re.compile(r"[\\`*_\[~$]|:(?=//)")
 
 
 def as_things(things: Any) -> list[Drawable]:
     """One thing or a list of them, as a checked list."""
     listed = list(things) if isinstance(things, list | tuple) else [things]
+    if not listed:
+        raise InputError("the list is empty, so there is nothing to write")
     for thing in listed:
         if not isinstance(thing, Drawable) or isinstance(thing, list):
             advice = "; read text with cv.parse first" * isinstance(thing, str)
@@ -62,14 +60,8 @@ def _kind(thing: Drawable) -> str:
 def _attributes(value: Any) -> dict[str, Any]:
     stored = Kernel if isinstance(value, Kernel) else value  # what a generated kernel adds is not part of the format
     names = [field.name for field in dataclasses.fields(stored) if field.name[0] != "_" and field.name != "report"]
-    names += [
-        name for kind, more in _DERIVED.items() if isinstance(value, kind) for name in more if hasattr(value, name)
-    ]
-    found = {name: getattr(value, name) for name in names}
-    return {
-        name: _plain(member() if callable(member) and name in ("table", "offsets") else member)
-        for name, member in found.items()
-    }
+    members = {name: getattr(value, name) for name in names + _DERIVED.get(type(value).__name__, "").split()}
+    return {name: _plain(member() if inspect.ismethod(member) else member) for name, member in members.items()}
 
 
 def _plain(value: Any) -> Any:
@@ -88,6 +80,10 @@ def _plain(value: Any) -> Any:
         return [_plain(item) for item in value]
     if isinstance(value, float):
         return value if math.isfinite(value) else str(value)
+    if hasattr(value, "free_symbols"):  # a SymPy expression
+        from coopviz.expr.printing import to_text
+
+        return to_text(value)
     return value if isinstance(value, int | str | None) else str(value)
 
 
@@ -108,7 +104,7 @@ def _markdown(thing: Drawable) -> str:
             blocks[-1] += f"\n  - witness: {_literal(witness[:400] + '...' * (len(witness) > 400))}"
     if isinstance(thing, Result):
         blocks += [_fenced("\n".join(details))] if (details := thing._details()) else []
-    elif not isinstance(thing, Report | Block | Kernel):
+    elif isinstance(thing, Layout | MemoryLayout):
         blocks.append(_fenced(str(thing)))
     if isinstance(kernel := getattr(thing, "kernel", thing), Kernel):
         blocks += [_literal(repr(kernel)), _fenced(kernel.source.rstrip(), "cuda")]

@@ -12,6 +12,7 @@ import plotly.graph_objects as go
 FONT = "Inter, system-ui, -apple-system, Segoe UI, Helvetica, Arial, sans-serif"
 # Two greys that read on any background. page.css finds text in them and gives it the theme's own ink.
 INK, MUTED = "#737d8c", "#7d8794"
+SMALL = {"size": 11, "color": MUTED}  # the font of ticks
 CELL_INK = "#10151c"  # on the pastel fills, in either theme
 CLEAR, FAINT, LINE = "rgba(0,0,0,0)", "rgba(128,138,153,0.14)", "rgba(128,138,153,0.55)"
 RED, AMBER, GREEN, BLUE, PURPLE = "#e0283c", "#c98500", "#1f9d61", "#3d7fe0", "#9333ea"

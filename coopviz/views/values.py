@@ -77,7 +77,7 @@ def draw_expressions(result: ExpressionDiff) -> Page:
         )
         for title, value, rank in zip(details, (a, b), np.split(ranks, 2), strict=True)
     ]
-    return Page([grid_figure(grids) if 1 < grids[0].shape[0] and grids[0].shape[1] <= 16 else grid_figure(*grids)])
+    return Page([grid_figure(grids) if grids[0].shape[0] > 1 and grids[0].shape[1] <= 16 else grid_figure(*grids)])
 
 
 def _ranks(values: np.ndarray) -> np.ndarray:
