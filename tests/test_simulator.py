@@ -209,6 +209,19 @@ def test_a_max_by_comparison(start, step, verdict, depends):
     assert (trace.verdict, "data-dependent" in codes(trace, "note")) == (verdict, depends), trace
 
 
+@pytest.mark.parametrize(
+    ("guard", "verdict"), [("t + d < 20 && o > v", "ok"), ("o > v && t + d < 20", "ok"), ("o > v", "faulty")]
+)
+def test_comparing_with_an_absent_lane_matters_only_if_it_decides(guard, verdict):
+    step = f"float o = __shfl_down_sync(0xfffff, v, d); if ({guard}) v = o;"
+    body = f"float v = x[t]; for (int d = 16; d; d /= 2) {{ {step} }} if (!t) *y = v;"
+    assert run(body, 20, expect=cv.Expect("max", 20, 0)).verdict == verdict
+
+
+def test_overflow_is_no_miscount():
+    assert cv.simulate(rows(1), {"x": np.float32([3e38, -3e38] * 32)}).verdict == "ok"
+
+
 def test_floats_ordered_as_integers_need_care_for_the_sign():
     positive, negative = "atomicMax((int*)y, __float_as_int(v));", "atomicMin((unsigned*)y, __float_as_uint(v));"
     for body, verdict in ((f"if (v >= 0) {positive} else {negative}", "ok"), (positive, "faulty")):

@@ -124,7 +124,8 @@ def recorded_kernel(case):
             __shared__ R::TempStorage s; out[t] = R(s).Reduce(v, {cub});""",
         "cg_tile_reduce": f"""namespace cg = cooperative_groups;
             out[t] = cg::reduce(cg::tiled_partition<{width}>(cg::this_thread_block()), v[0], cg::{cg}<T>());""",
-        "butterfly": f"""__shared__ T s[{threads}]; if (t < {offset} || t >= {offset + case.get("active", threads)}) return;
+        "butterfly": f"""__shared__ T s[{threads}];
+            if (t < {offset} || t >= {offset + case.get("active", threads)}) return;
             out[t] = tl::AllReduce<tl::{tl}Op, {width}, {case.get("scale", 1)}, {offset},
                                    tl::NamedBarrier<{case.get("active", threads)}>>::run(v[0], s);""",
     }[case["algorithm"]]

@@ -138,7 +138,7 @@ class Barriers:
                     f"{t.doing(who, 'reach')} {name} on line {next(lines)}, but {t.doing(others, 'reach')} another"
                 )
                 self._fault(who, f"{message} call of it, on line {next(lines)}")
-        skipping = self.ran_to_end.reshape(len(t.blocks), -1).any(axis=1) & whole
+        skipping = (self.ran_to_end.reshape(len(t.blocks), -1).sum(axis=1) > 0) & whole
         if len(who := np.flatnonzero(leaving & skipping[t.block])):
             others = np.flatnonzero(self.ran_to_end & (t.block == t.block[who[0]]))
             message = f"{t.doing(who, 'reach')} {_name(self.at[who[0]], WHOLE)} under a condition by which"
@@ -148,8 +148,8 @@ class Barriers:
         t, ordering = self.threads, self.machine.ordering
         span = t.count if barrier == GRID else t.stride * t.cluster
         # Unlike a cluster's, a grid's barrier counts a block that has exited, and so waits for it.
-        excused = (t.state == EXITED) & (here.reshape(-1, t.stride).any(axis=1)[t.block] | (barrier == CLUSTER))
-        full = np.asarray((here | excused).reshape(-1, span).all(axis=1)) & here.reshape(-1, span).any(axis=1)
+        excused = (t.state == EXITED) & (np.isin(t.block, t.block[here]) | (barrier == CLUSTER))
+        full = (here | excused).reshape(-1, span).all(axis=1) & here.reshape(-1, span).any(axis=1)
         ordering.of_cluster[full.repeat(span // t.stride)] = ordering.now
         if barrier == GRID and full.all():
             ordering.of_grid = ordering.now

@@ -38,6 +38,7 @@ _CASTS = ("static_cast", "reinterpret_cast", "const_cast")
 _WORDS = {"and": "&&", "or": "||", "xor": "^", "bitand": "&", "bitor": "|", "not_eq": "!="}
 _INTEGER = re.compile(r"(0x[\da-f]+|0b[01]+|\d{1,30})([ul]*)")
 _FLOAT = re.compile(r"(0x[\da-f.]+p[+-]?\d{1,3}|(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?)([fl]?)")
+_HARMLESS = re.compile(r"[\w.\s]+(?:(?:[-+<>]|[<>!=]=)[\w.\s]+)*")  # no call, assignment or access to memory
 _SAME_NUMBER = ("to_half", "to_nv_bfloat16")  # methods of CUTLASS's 16-bit floats
 
 
@@ -226,6 +227,11 @@ class Expressions(Calls):
         if left.constant is not None:
             return self.truth(child(node, "right")) if left.constant == both else left
         result, end = self.variable(BOOL), Label()
+        if both and all(_HARMLESS.fullmatch(text(_bare(side))) for side in node.named_children):
+            # In `other > v && paired`, an unpaired lane's undefined `other` decides nothing.
+            self.store(result, constant(BOOL, False))
+            with self.having(remembering=False):
+                self.unless(self.possibly(self.truth(child(node, "right"))), end)
         self.store(result, left)
         self.unless(self.load(result) if both else self.unary("!", self.load(result)), end)
         self.store(result, self.truth(child(node, "right")))

@@ -36,7 +36,9 @@ def set_identities(graph: Graph, op: str, dtype: np.dtype, output: np.dtype) -> 
         limits, graph.integer_bytes = np.iinfo(dtype), min(dtype.itemsize, output.itemsize)
         graph.floor, graph.ceiling = max(limits.min + (limits.min < 0), -FAR), min(limits.max, FAR)
         graph.ones = limits.max if dtype.kind == "u" and dtype.itemsize < 8 else -1
-    elif dtype.kind != "b":
+    elif dtype.kind == "b":
+        graph.floor, graph.ceiling, graph.ones = 0, 1, 1
+    else:
         graph.roundoff = float(ml_dtypes.finfo(dtype).eps)
     if op == "absmax":
         graph.floor = 0
@@ -152,6 +154,9 @@ class Outputs:
         altered = marks & (_ALTERED | _SIGNED * self._expect.op.startswith("abs")) != 0
         roundings = sizes if self._op == Op.PROD else self._depth[roots] if self._op == Op.SUM else 0 * sizes
         self._expected, agrees = self._totals(elements, roundings + 2)
+        if self._op in (Op.SUM, Op.PROD) and self._graph.roundoff:  # overflow and underflow are no miscount
+            numbers = self._numbers.astype(np.float64)
+            agrees |= ~altered & (~np.isfinite(numbers) | (numbers == 0) & (self._op == Op.PROD))
         pure = judged & (self._low[roots] == self._wanted) & (self._high[roots] == self._wanted)
         right = np.zeros_like(pure)
         right[pure] = self._complete(roots[pure])

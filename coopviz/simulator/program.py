@@ -139,7 +139,7 @@ class Program(Statements):
     def _entry(self, args: Mapping[str, Any]) -> tuple[Match, Signature]:
         wanted = self.machine.kernel.name or ""
         if not isinstance(wanted, str) or not re.fullmatch(r"[\w:]*(?:<[\w\s:,<>*-]*>)?", wanted.strip()):
-            raise InputError(f'name must be such as "reduce" or "reduce<float, 256>", not {wanted!r:.80}')
+            raise InputError(f'name must be like "k" or "k<float, 256>", not {wanted!r:.80}')
         name, function = self._find(wanted.strip().partition("<")[0])
         self.line = syntax.line_of(function.node)
         if function.declarator.has_error:

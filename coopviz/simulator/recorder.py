@@ -30,6 +30,7 @@ class Recorder:
     def restart(self) -> None:
         """Forget the steps that were run while compiling."""
         self.steps, self.current, self.line = [], None, 0
+        self.findings = {key: (finding, None) for key, (finding, _) in self.findings.items()}
 
     def at(self, line: int, threads: np.ndarray) -> None:
         """`threads` are about to run something on `line`."""

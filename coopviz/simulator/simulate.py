@@ -115,7 +115,7 @@ def _with_harder_inputs(run: _Run, outputs: Outputs) -> _Run:
         if again.outputs and not again.outputs.numbers_agree:
             return run if missing else again
     if missing:
-        message = f"a branch on the data keeps element {missing.witness['missing'][0]} from output {missing.witness['output']}"
+        message = f"a branch on the data keeps elements from output {missing.witness['output']}"
         doubt = Finding(
             "unsupported", "unknown", f"{message}, but no input was found on which that matters", {}, missing.line
         )

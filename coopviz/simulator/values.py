@@ -85,6 +85,7 @@ class Arithmetic:
     def __init__(self, machine: Machine) -> None:
         self.machine = machine
         self.graph = machine.graph
+        self.remembering = True  # whether a comparison retags its operands
 
     def convert(self, value: Value, kind: Scalar | Pointer) -> Value:
         source, run, dtype = value.type, value.run, kind.dtype
@@ -96,7 +97,7 @@ class Arithmetic:
         def converted(threads: np.ndarray) -> Data:
             numbers, tags = run(threads)
             if kind == BOOL:
-                return numbers != 0, opaque(tags)
+                return numbers != 0, tags if self.graph.ones == 1 else opaque(tags)  # the data may be truth values
             if from_float and not roundoff:  # a GPU saturates
                 limits = np.iinfo(dtype)
                 wide = np.nan_to_num(numbers.astype(np.float64))
@@ -168,6 +169,9 @@ class Arithmetic:
             tags = None
             if first[1] is not None or second[1] is not None:
                 tags = self._tags(operator, first, second, threads)
+                if operator in ("*", "&") and not kind.is_float:  # 0 masks even an undefined integer
+                    zeros = [(numbers == 0) & (filled(given, threads) == 0) for numbers, given in (first, second)]
+                    tags = np.where(zeros[0] | zeros[1], 0, filled(tags, threads))
             if divides and np.count_nonzero(second[0]) < second[0].size:
                 cause = self.machine.undefined("an integer was divided by zero")
                 tags = np.where(second[0] == 0, cause, filled(tags, threads))
@@ -191,25 +195,35 @@ class Arithmetic:
         return graph.binary(_COMBINES[operator][1], first, second, threads)
 
     def _compare(self, operator: str, a: Value, b: Value) -> Value:
-        function = _COMPARISONS[operator]
+        function, ordering = _COMPARISONS[operator], self.remembering and operator not in ("==", "!=")
 
         def run(threads: np.ndarray) -> Data:
             first, second = a.run(threads), b.run(threads)
             tags = opaque(first[1], second[1])
-            if first[1] is not None and second[1] is not None and operator not in ("==", "!="):
+            if first[1] is not None and second[1] is not None and ordering:
                 self._remember_order((a, b), first, second, threads)
                 tags = np.where((first[1] != 0) & (second[1] != 0), OPAQUE, filled(tags, threads))
             return function(first[0], second[0]), tags
 
         return derived(BOOL, run, a, b)
 
+    def possibly(self, truth: Value) -> Value:
+        """False only where `truth` is false whatever the data."""
+
+        def run(threads: np.ndarray) -> Data:
+            holds, tags = truth.run(threads)
+            return holds | (filled(tags, threads) != 0), None
+
+        return Value(BOOL, run)
+
     def selected(self, operator: str, a: Value, b: Value, first: bool) -> Value:
-        """`a > b ? a : b` and its like, which are a max or a min whatever the data. `first` is whether it starts with a."""
+        """`a > b ? a : b` and its like, a max or a min whatever the data. `first` is whether truth selects a."""
         op, test = Op.MAX if (">" in operator) == first else Op.MIN, _COMPARISONS[operator]
 
         def run(threads: np.ndarray) -> Data:
             x, y = a.run(threads), b.run(threads)
-            return np.where(test(x[0], y[0]) == first, x[0], y[0])[()], self.graph.binary(op, x, y, threads)
+            numbers = np.asarray(np.where(test(x[0], y[0]) == first, x[0], y[0]))
+            return numbers[()], self.graph.binary(op, x, y, threads)
 
         return derived(a.type, run, a, b)
 
@@ -217,7 +231,7 @@ class Arithmetic:
         """Retag both operands, so that whichever the code keeps is known to have beaten the other."""
         accesses = self.machine.accesses
         after = self.graph.compared(first, second, threads)
-        accesses.renamed[:, threads] = first[1], second[1], *after
+        accesses.renamed[:, threads] = [filled(first[1], threads), filled(second[1], threads), *after]
         accesses.any_renamed = True
         for operand, tags in zip(operands, after, strict=True):
             place = operand.place

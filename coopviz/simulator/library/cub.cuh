@@ -5,6 +5,9 @@ using Sum = __plus;
 using Max = __larger;
 using Min = __smaller;
 enum BlockReduceAlgorithm { BLOCK_REDUCE_RAKING_COMMUTATIVE_ONLY, BLOCK_REDUCE_RAKING, BLOCK_REDUCE_WARP_REDUCTIONS };
+template <class K, class V> struct KeyValuePair { K key; V value; };
+struct ArgMax { template <class P> P operator()(P a, P b) { return b.value > a.value || (b.value == a.value && b.key < a.key) ? b : a; } };
+struct ArgMin { template <class P> P operator()(P a, P b) { return b.value < a.value || (b.value == a.value && b.key < a.key) ? b : a; } };
 unsigned LaneId() { return __lane_id(); }
 
 template <int n, class T> T ShuffleIndex(T value, int source, unsigned mask) { return __shfl_sync(mask, value, source, n); }
