@@ -88,6 +88,7 @@ def _registers(answer: Any, shape: tuple[int, ...], threads: int, slots: int) ->
 def _same_as(target: cv.Layout) -> Judge:
     def judge(answer: Any) -> Iterator[Outcome]:
         yield from _tile(answer, cv.Layout, target.shape)
+        yield Outcome(answer is not target, "That is the target itself: write its formulas.", answer)
         yield _sound(cv.diff(answer, target), "The marked elements are not where the target has them.")
 
     return judge
@@ -99,8 +100,8 @@ def _no_collision(answer: Any) -> Iterator[Outcome]:
 
 def _columns_in_warps(answer: Any) -> Iterator[Outcome]:
     yield from _registers(answer, (16, 16), threads=128, slots=2)
-    columns = cv.participants(answer, axis=0)
-    yield Outcome(columns.scope != "warps", "A column still lies in more than one warp.", columns)
+    within_warps = cv.participants(answer, axis=0).scope != "warps"
+    yield Outcome(within_warps, "The layout is legal, but a column crosses warps: it has more than one hue.", answer)
 
 
 def _bias_for_mma(answer: Any) -> Iterator[Outcome]:
@@ -113,13 +114,13 @@ def _transpose(answer: Any) -> Iterator[Outcome]:
     yield Outcome(answer.offsets().max() < 1024, "There is room for only 1,024 floats.", answer)
     for line, thread, slot in [("row", "j", "i"), ("column", "i", "j")]:
         banks = cv.banks(cv.Layout((32, 32), thread, slot, name=f"a {line} at a time"), answer, "float32", vector=1)
-        yield Outcome(banks.ways == 1, f"Reading a {line} has a {banks.ways}-way conflict.", banks)
+        yield Outcome(banks.ways == 1, f"It is legal, but reading a {line} has a {banks.ways}-way conflict.", banks)
 
 
 def _tile_mask(answer: Any) -> Iterator[Outcome]:
     yield Outcome(isinstance(answer, str), "The answer must be a formula in a string.")
     for warp_size in (32, 64):
-        for dims, size in [((16, 4, 2), 16), ((64, 1, 1), 32), ((4, 3, 8), 4), ((8, 2, 4), 8)]:
+        for dims, size in [((16, 4, 2), 16), ((64, 1, 1), 32), ((8, 2, 4), 8), ((4, 3, 8), 4)]:
             tiles = cv.tiles(cv.Block(*dims, warp_size=warp_size), size, mask=answer)
             yield _sound(tiles, "The formula fails in this block.")
 
@@ -133,7 +134,7 @@ def _kernel(shape: tuple[int, int], *blocks: int | cv.Block, op: str = "sum", gr
         for block in blocks:
             args = {"y": np.zeros(shape[0], "float32")} if grid > 1 else {}
             trace = cv.simulate(cv.Kernel(answer, block, grid=grid, expect=expect), args)
-            yield _sound(trace, "The player opens at the first fault.")
+            yield _sound(trace, "The kernel has a fault, and the player opens at it.")
             notes = {finding.code for finding in trace.findings}
             yield Outcome("unchecked" not in notes, "Part of it was not checked. Take only `x` and `y`.", trace)
             branch_free = "data-dependent" not in notes

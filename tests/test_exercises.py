@@ -8,7 +8,7 @@ from notebook_files import NOTEBOOKS, cell, read
 import coopviz as cv
 
 sys.path.append(str(NOTEBOOKS))
-from exercises import EXERCISES, check, hint, solution
+from exercises import EXERCISES, FOURS, check, hint, solution
 
 STARTER_FAULTS = {
     1: {"differs"},
@@ -98,6 +98,7 @@ def test_other_right_answers_pass(number, answer):
 @pytest.mark.parametrize(
     ("number", "answer", "reason"),
     [
+        (1, FOURS, "target itself"),
         (2, cv.Layout((8, 24), thread=0, slot="i * 24 + j"), "only 6 slots"),
         (2, cv.Layout((8, 24), thread="i * 24 + j", slot=0), "only 32 threads"),
         (2, cv.Layout((8, 24), thread="i * 4 + j // 6", slot="j % 6 - 3"), "place of its own"),

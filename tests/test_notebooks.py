@@ -18,9 +18,9 @@ WITHOUT_TILELANG = "import sys; sys.modules['tilelang'] = None"
 # What the prose says of a cell, as patterns that its text output must hold.
 CLAIMS = {
     "01": {
-        "paste": ["128 threads x 8 slots"],
+        "paste": ["128 threads x 4 slots"],
         "coverage": [": ok", "unused: none"],
-        "participants": ["the first 0-3 and 64-67"],
+        "participants": ["the first 0-3, 32-35, 64-67 and 96-99"],
         "reduction": [": ok"],
         "gpu": ["no GPU|NumPy's sum: True"],
     },
@@ -98,6 +98,8 @@ PASTES = {
 
 def execute(notebook, folder):
     NotebookClient(notebook, timeout=600, resources={"metadata": {"path": copy_to(folder)}}).execute()
+    # An error while a result is drawn does not fail its cell.
+    assert not [output for each in notebook.cells for output in each.get("outputs", []) if "ename" in output]
     return notebook
 
 
