@@ -27,6 +27,7 @@ from coopviz.simulator.values import Value, constant, per_thread
 
 NEWEST_TILELANG = "0.1.16"
 _LIBRARIES = ("cuda.cuh", "cub.cuh", "groups.cuh", "tilelang.cuh")
+_NO_KERNEL = "the source defines no __global__ function, so there is no kernel to simulate"
 _KNOWN_TYPES = frozenset([*ctype.SCALARS, *ctype.VECTORS])
 
 
@@ -88,6 +89,8 @@ class Program(Statements):
     def __init__(self, machine: Machine, args: Mapping[str, Any]) -> None:
         super().__init__(machine)
         kernel = machine.kernel
+        if "__global__" not in kernel.source:
+            raise InputError(_NO_KERNEL)
         self.root = syntax.parse(kernel.source, _macros(kernel), _KNOWN_TYPES)
         library = Scope(names=self._built_in())
         library.library, library.names["::"] = True, library
@@ -129,7 +132,7 @@ class Program(Statements):
             if "__global__" in text(self.root) and (errors := captures("(ERROR) @e (MISSING) @e", self.root)):
                 row = min(node.start_point[0] for node in errors["e"])
                 raise InputError("this does not read as CUDA", source, sum(map(len, source.splitlines(True)[:row])))
-            raise InputError("the source defines no __global__ function, so there is no kernel to simulate")
+            raise InputError(_NO_KERNEL)
         found = {name: f for name, f in reversed(kernels) if not wanted or f"::{name}".endswith(f"::{wanted}")}
         if len(found) != 1:
             problem = f"no kernel is called {wanted!r}" if not found else "the source has several kernels"
@@ -155,7 +158,7 @@ class Program(Statements):
             return Match(function, self.scope, declared, ()), signature
 
     def _instance_of(self, name: str, function: Function, wanted: str, args: Mapping[str, Any]) -> Scope:
-        """Template arguments come from the name, from the one use in the source, or from the arrays and the defaults."""
+        """Template arguments come from the name, the one use in the source, or the arrays and the defaults."""
         uses = captures("(template_function) @use", self.root).get("use", []) if function.template else []
         lists = {text(use): child(use, "arguments") for use in uses if text(child(use, "name")) == name.split(":")[-1]}
         if "<" in wanted:
