@@ -79,7 +79,7 @@ def test_tile_masks_are_rows_of_bits_with_their_sums(warp_size):
     assert np.array_equal(filled(figure, 0), right)
     assert np.array_equal(np.asarray(figure.data[2].z) == 1, (lane < 16) & ~right)  # lanes of another tile
     first = np.arange(8) * 16 // warp_size * warp_size
-    assert np.asarray(figure.data[3].customdata)[:, 0, 0].tolist() == (16 * first + 136).tolist()
+    assert np.asarray(figure.data[3].customdata)[:, 0, 1].tolist() == (16 * first + 136).tolist()
 
 
 def sweep_case(threads, label):
@@ -121,11 +121,12 @@ def made_up_run(differing):
 def test_a_run_shows_both_values_and_marks_where_they_differ(browser, tmp_path):
     with tab(browser, cv.save(made_up_run({"y": np.array([2])}), tmp_path / "run.html")) as page:
         picture = Picture(page)
-        for grid, cell, tooltip in [(0, 2, "is 9\nGPU and simulation differ"), (1, 2, "is 8\nGPU and"), (0, 1, "is 8")]:
-            picture.point(grid, cell)
-            assert tooltip in picture.tooltip
+        picture.point(0, 2)
+        assert picture.tooltip.startswith("GPU\nentry 2 is 9\nsimulation\nentry 2 is 8")
+        assert "differ" in picture.tooltip
+        picture.point(0, 1)
         assert "differ" not in picture.tooltip
-        assert f"y on the GPU: {HOSTILE}"[:55] in page.locator(".infolayer").text_content()
+        assert f"Run on {HOSTILE}." in page.locator(".cv-caption").first.text_content()
         assert (page.errors, page.dialogs) == ([], [])
 
 

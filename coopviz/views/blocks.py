@@ -94,7 +94,7 @@ def _mask_grid(tiles: Tiles, masks: list[int], firsts: np.ndarray, title: str) -
         {"bit": categories("kind", legend)},
         cells=row * width + lane,
         label="{bit}" * (width <= 32),
-        heading="mask",
+        heading="the right mask" if masks is tiles.masks else "the formula's mask",
         hover="{mask} for {who}\nbit {lane} is {bit}",
         empty="this bit is 0",
         link="row",

@@ -142,7 +142,7 @@ def _scatter(mode: str, x: Any, y: Any, **style: Any) -> dict[str, Any]:
     return {"type": "scatter", "mode": mode, "x": x, "y": y, "hoverinfo": "skip", "cliponaxis": False, **style}
 
 
-def _text(text: list[str], x: list[float], y: list[float], **font: Any) -> dict[str, Any]:
+def _text(text: list[str], x: Any, y: Any, **font: Any) -> dict[str, Any]:
     return _scatter("text", x, y, text=text, textposition="middle right", textfont=font)
 
 

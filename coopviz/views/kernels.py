@@ -73,11 +73,10 @@ def draw_groups(kernel: GroupKernel) -> Page:
             cell[these],
             fields={"group": group[these], "rank": rank[these], "block": number[these]},
             colors={"group": Colors("group", RAMPS[:8], note="colour = group")},
-            label="{rank}",
+            label="T{rank}",
             heading="thread",
             hover="rank {rank} in block {block}\ngroup {group}",
             link="group",
-            twin="threads",
             rows=rows,
             **more,
         )

@@ -59,7 +59,7 @@ coopviz.define("player", async (host, sent) => {
 
   function source(parent) {
     const box = add(add(parent, "div", "cv-source"), "div", ""), ran = new Set(trace.line);
-    const lines = listing.textContent.trimEnd().split("\n").map((text, n) => {
+    const lines = listing.lastChild.textContent.trimEnd().split("\n").map((text, n) => {
       const line = add(box, "div", ran.has(n + 1) ? "cv-ran" : ""), code = add(line, "span", "");
       line.dataset.line = n + 1;
       text.split(TOKENS).forEach((token, k) => token && (k % 4 ? add(code, "span", `cv-token${k % 4}`, token) : code.append(token)));

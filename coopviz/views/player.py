@@ -36,7 +36,7 @@ def draw_trace(trace: Trace) -> Page:
     if not (shared := steps.SharedUse.of(trace)).complete:
         facts.append("there are too many shared-memory accesses to show the later ones")
     player = Html(
-        source.markup,
+        f"<details><summary>The source</summary>{source.markup}</details>",
         widget="player",
         data=_steps(trace) | {"shared": _shared(trace, shared), "outputs": _outputs(trace)},
         assets=["player.css", "sketch.js", "tree.js", "player.js"],
@@ -103,7 +103,7 @@ def _outputs(trace: Trace) -> dict[str, Any] | None:
     trees, tree_of = _trees(outputs, order[(order >= start) & (order < start + MOST_OUTPUTS)].tolist())
     kinds = np.where(np.ma.getmaskarray(shown), 0, 1)
     kinds[np.isin(np.arange(shown.size) + start, outputs.wrong)] = 2
-    columns = {name: np.concatenate([tree[name] for tree in trees]) for name in trees[0]}
+    columns: dict[str, Any] = {name: np.concatenate([tree[name] for tree in trees]) for name in trees[0]}
     columns |= steps.value_fields(shown) | {
         "verdict": kinds,
         "tree": [tree_of.get(start + n, -1) for n in range(shown.size)],

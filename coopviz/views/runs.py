@@ -26,16 +26,16 @@ def draw_run(run: Run) -> Page:
     differing = [name for name, entries in run._differing.items() if len(entries)]
     name = differing[0] if differing and run._output not in differing else run._output
     if name is None:
-        return Page([steps], caption=f"It ran on {run.device}, and has no array that it may write.")
+        return Page([steps], caption=f"Run on {run.device}. The kernel has no array that it may write.")
     size, outputs = run.arrays[name].size, run.simulation._outputs
     different = np.asarray(run._differing.get(name, []), int)
     wrong = np.asarray(outputs.wrong if outputs and outputs.output == name else [], int)
     start = int([*different[:1], *wrong[:1], 0][0]) // _SHOWN * _SHOWN
     entries = np.arange(start, min(size, start + _SHOWN))
-    sides = {f"{name} on the GPU: {run.device}": run.arrays[name]}
+    sides = [("GPU", f"{name} on the GPU", run.arrays[name])]
     caption, legend = "The GPU's values were not compared with the simulation's.", {"": PLAIN}
     if name in run._differing:
-        sides[f"{name} in the simulation, on the CPU"] = run.simulation.arrays[name]
+        sides.append(("simulation", f"{name} simulated", run.simulation.arrays[name]))
         equal = f"The GPU's {name} equals the simulation's bit for bit" + ", wrong values too" * bool(wrong.size)
         caption = f"{different.size:,} of {size:,} entries differ." if different.size else f"{equal}."
         legend = {"the same in both": GOOD} | ({"the same, and wrong": BAD} if wrong.size else {})
@@ -45,8 +45,10 @@ def draw_run(run: Run) -> Page:
     kinds = np.where(differs, len(legend), np.isin(entries, wrong))
     legend |= {"": _DIFFERENT} if differs.any() else {}
     marks = [Mark("GPU and simulation differ", np.flatnonzero(differs))]
-    grids = [_values(values, entries, kinds, legend, title=title, marks=marks) for title, values in sides.items()]
-    return Page([grid_figure(*grids), steps], caption=caption)
+    grids = [
+        _values(values, entries, kinds, legend, heading=side, title=title, marks=marks) for side, title, values in sides
+    ]
+    return Page([grid_figure(*grids), steps], caption=f"Run on {run.device}. {caption}")
 
 
 def _values(array: np.ndarray, entries: np.ndarray, kinds: np.ndarray, legend: dict[str, str], **more: Any) -> Grid:
@@ -58,7 +60,6 @@ def _values(array: np.ndarray, entries: np.ndarray, kinds: np.ndarray, legend: d
         {"kind": categories("kind", legend)},
         cells=held,
         label="{short}",
-        heading="value",
         hover="entry {entry} is {value}",
         empty="holds no result",
         twin="values",

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import base64
+import zlib
+from collections import UserList
+from collections.abc import Sequence
 from dataclasses import replace
-
-import numpy as np
+from functools import cached_property
 
 from coopviz.model.report import Drawable
 from coopviz.views.figure import grid_figure
-from coopviz.views.grid import Grid, pack
+from coopviz.views.grid import Grid
 from coopviz.views.page import Html, Page, Sections, preformatted, render
 from coopviz.views.plot import page
 from coopviz.views.theme import categories, shorten
@@ -20,18 +23,30 @@ _URGENCY = ("faulty", "unknown", REJECTED, "ok")
 
 
 def draw_sweep(sweep: Sweep) -> Page:
-    cases, pages, room = sweep.cases, {}, MOST_BYTES
-    order = sorted(range(len(cases)), key=lambda n: _URGENCY.index(cases[n].outcome))
-    for count, n in enumerate(order):
-        if count < MOST_PICTURES and room > 0:
-            pages[n], size = _packed(cases[n])
-            room -= size
-        else:
-            values = ", ".join(map(repr, cases[n].point.values()))
-            advice = f"This map is too large to hold every picture: sweep[{values}] draws this one."
-            pages[n] = Page(title=str(cases[n]), report=cases[n].report, caption=advice)
-    sections = Sections([pages[n] for n in range(len(cases))], opened=order[:1], picked=True)
+    pages = _CasePages(sweep.cases)
+    sections = Sections(pages, opened=pages.order[:1], picked=True)
     return Page([grid_figure(_map(sweep)), sections], caption="Click a cell to see its case below the map.")
+
+
+class _CasePages(UserList[Page]):
+    """Drawn when first read, since a still image of the map needs none of them."""
+
+    def __init__(self, cases: Sequence[Case]) -> None:
+        self.cases, self.order = cases, sorted(range(len(cases)), key=lambda n: _URGENCY.index(cases[n].outcome))
+
+    @cached_property
+    def data(self) -> list[Page]:  # type: ignore[override]
+        pages, room = {}, MOST_BYTES
+        for count, n in enumerate(self.order):
+            case = self.cases[n]
+            if count < MOST_PICTURES and room > 0:
+                pages[n], size = _packed(case)
+                room -= size
+            else:
+                values = ", ".join(map(repr, case.point.values()))
+                advice = f"This map is too large to hold every picture: sweep[{values}] draws this one."
+                pages[n] = Page(title=str(case), report=case.report, caption=advice)
+        return [pages[n] for n in sorted(pages)]
 
 
 def _map(sweep: Sweep) -> Grid:
@@ -71,8 +86,8 @@ def _packed(case: Case) -> tuple[Page, int]:
     drawn = page(case.result if isinstance(case.result, Drawable | list | tuple) else case.report)
     errors = [preformatted(f.witness["error"]) for f in case.report.findings if "\n" in f.witness.get("error", "")]
     markup = "".join(render(part, "auto") for part in [*drawn.parts, *errors])
-    data = pack(np.frombuffer(markup.encode(errors="replace"), np.uint8))
+    data = base64.b64encode(zlib.compress(markup.encode(errors="replace"), 9)).decode()
     assets = ["sweeps.js", *(name for part in drawn.walk() if isinstance(part, Html) for name in part.assets)]
     body = Html("<div>&nbsp;</div>", widget="packed", data=data, assets=assets)
     title = str(case) if drawn.title == str(case) else f"{case}: {drawn.title}"
-    return replace(drawn, parts=[body], title=title, report=case.report), len(data["bytes"])
+    return replace(drawn, parts=[body], title=title, report=case.report), len(data)
