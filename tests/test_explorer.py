@@ -91,11 +91,12 @@ def test_saving_overwrites_nothing(tmp_path, monkeypatch):
 
 
 def test_sliders_redraw_and_leak_nothing():
-    def tile(width):
+    def tile(width=48):
         return cv.Layout((2, width), "j % 32", "i")
 
     explorer = cv.explore(tile, {"width": [16, 48]})
     slider = control(explorer, "width")
+    assert explorer.result.shape == (2, 48)
 
     def objects_after(redraws):
         for step in range(redraws):

@@ -103,8 +103,10 @@ def coverage(
         findings.append(replace(proof.findings[0], code="collision"))
 
     mentioned = {symbol.name for formula in formulas for symbol in formula.free_symbols}
+    subject = exprs._label() if isinstance(exprs, Layout | MemoryLayout) else ", ".join(texts)
+    subject += ", by thread and then by slot" * isinstance(exprs, Layout)
     return Coverage(
-        Report(f"coverage of {', '.join(texts)}", tuple(findings)),
+        Report(f"coverage of {subject}", tuple(findings)),
         texts,
         rule,
         [list(total.splits) for total in sums],

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import itertools
 import json
 from collections.abc import Callable, Mapping
@@ -116,19 +117,23 @@ def explore(fn: Callable[..., Any] | None = None, ranges: Mapping[str, Any] | No
     if fn is None and ranges is None:
         return _Workbench().explorer
     function: Any = fn
-    sliders = {
-        name: w.SelectionSlider(options=[(str(v), v) for v in values], description=name, layout={"width": "520px"})
-        for name, values in as_ranges(function, ranges or {}).items()
-    }
+    sliders = {name: _slider(function, name, values) for name, values in as_ranges(function, ranges or {}).items()}
     name = getattr(fn, "__name__", "")
 
     def compute() -> _Step:
         point = {key: slider.value for key, slider in sliders.items()}
         return _call(function, name if name.isidentifier() else "fn", **point)
 
-    for slider in sliders.values():
-        slider.continuous_update = False
     return Explorer(list(sliders.values()), list(sliders.values()), compute)
+
+
+def _slider(fn: Callable[..., Any], name: str, values: tuple[Any, ...]) -> w.SelectionSlider:
+    """It starts at the parameter's default, if that is among the values."""
+    labels = [str(value) for value in values]
+    default = str(getattr(inspect.signature(fn).parameters.get(name), "default", None))
+    options, start = list(zip(labels, values, strict=True)), labels.index(default) if default in labels else 0
+    look = {"description": name, "continuous_update": False, "layout": {"width": "520px"}}
+    return w.SelectionSlider(options=options, index=start, **look)
 
 
 def _text(description: str, placeholder: str, width: int = 200) -> w.Text:
