@@ -184,6 +184,11 @@ def test_bad_input_is_named(thing, options, says):
         cv.plot(thing, **options)
 
 
+def test_plain_marks_keep_the_name_by_which_the_style_sheet_hides_them():
+    marks = outputs(page(cv.Layout(2, 0, 0)), "auto", "")[1][PLOTLY]["data"][2]
+    assert marks["uid"].startswith("cvmark")
+
+
 def test_a_parsed_log_draws_as_one_page():
     log = "\n".join(row["text"] for row in rows("tilelang/layouts.jsonl")[:4])
     bundle = cv.parse_all(log)._repr_mimebundle_()

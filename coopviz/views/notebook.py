@@ -63,7 +63,7 @@ def _figure(figure: Any, theme: str) -> dict[str, Any]:
 
     from coopviz.views.page import CONFIG, themed
 
-    return {PLOTLY: json.loads(themed(figure, theme).to_json(validate=False)) | {"config": CONFIG}}
+    return {PLOTLY: json.loads(themed(figure, theme).to_json(validate=False, remove_uids=False)) | {"config": CONFIG}}
 
 
 def _display(thing: Drawable) -> None:

@@ -63,9 +63,14 @@ window.coopviz ??= (() => {
   widgets.figure = async (node, figure) => {
     while (!window.Plotly && node.isConnected) await new Promise(resume => setTimeout(resume, 100));
     if (!node.isConnected) return started.delete(node);
+    // Heatmaps under the canvas are seen only in a download, so their slow gaps and labels wait for one.
+    const quick = trace => trace.type === "heatmap" && figure.layout.meta?.coopviz?.grids ? {xgap: 0, ygap: 0, texttemplate: ""} : {};
+    const graph = await Plotly.newPlot(node.lastElementChild, {...figure, data: figure.data.map(trace => ({...trace, ...quick(trace)}))});
+    const restore = () => graph.data.forEach((trace, n) => Object.assign(trace, figure.data[n]));
+    graph.addEventListener("click", event => event.target.closest(".modebar") && restore(), {capture: true});
     // Plotly's responsive mode listens on the window for ever; an observer goes away with its element.
-    const graph = await Plotly.newPlot(node.lastElementChild, figure);
-    graph.resizing = new ResizeObserver(() => graph.offsetWidth && Plotly.Plots.resize(graph));
+    const resized = () => graph.offsetWidth && Math.abs(graph.offsetWidth - graph._fullLayout.width) > 1;
+    graph.resizing = new ResizeObserver(() => resized() && Plotly.Plots.resize(graph));
     graph.resizing.observe(graph);
   };
 

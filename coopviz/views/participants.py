@@ -19,6 +19,7 @@ def draw(result: Participants) -> Page:
     found = np.array([thread for thread in result._found if 0 <= thread < _MOST_THREADS], dtype=np.int64)
     last = int(found.max(initial=0))
     size = max(result.block.size, last + 1) if result.block else (last // result.warp_size + 1) * result.warp_size
+    size += result.warp_size * (result.threads is None and not result.block)  # there may be more
     state = np.ones(size, np.int64)  # indexes `states`
     state[found] = 0
     if result.threads is None:
