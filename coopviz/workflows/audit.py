@@ -6,22 +6,22 @@ import contextlib
 import importlib.util
 import itertools
 import sys
+import textwrap
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from coopviz.analysis.coverage import Coverage, coverage
-from coopviz.analysis.ownership import ownership
 from coopviz.analysis.participation import Participants, participants
 from coopviz.errors import InputError
 from coopviz.model.kernel import Kernel
 from coopviz.model.layout import Layout, MemoryLayout
 from coopviz.model.report import Finding, Report, Result
 from coopviz.readers.parse import parse, read_all
-from coopviz.simulator.simulate import simulate
 from coopviz.simulator.trace import Trace
 from coopviz.text import read_file
+from coopviz.workflows.check import check
 from coopviz.workflows.guards import Guards, barriers, definitions
 from coopviz.workflows.sweep import REJECTED
 
@@ -151,16 +151,16 @@ def _audit(kernel: Any, args: tuple[Any, ...], kwargs: dict[str, Any], target: s
     launched = launches(program, lowered, target, values)
     kernels = [each.kernel for each in launched if each.kernel]
     calls = [call for guards in _guards(lowered.source, kernels, values) for call in barriers(guards)]
-    if all(each.verdict == "ok" and each.kernel and each.kernel.expect for each in launched):
+    verified = all(each.verdict == "ok" and each.kernel and each.kernel.expect for each in launched)
+    if verified:
         reductions = [replace(each, report=Report(each.report.subject), method="kernel") for each in reductions]
     elif reduces:
-        marked = tl.lower(program, target, marked=[]).source
+        marked = tl.lower(program, target, marked=True).source
         excerpts = Excerpts(_guards(marked, kernels, values), marked, lowered.source)
         reductions = [_checked(reductions[n], n, reduce, excerpts) for n, reduce in enumerate(reduces)]
 
-    parts = [*(each.report for each in [*launched, *reductions]), *(getattr(each, "report", each) for each in calls)]
-    findings = [*_merged([*parts, *map(ownership, layouts)], len(launched)), *unread]
-    for name in tl.reducers(lowered.module):
+    findings = [*_merged(*([*map(check, each)] for each in (calls, launched, reductions + layouts))), *unread]
+    for name in () if verified else tl.reducers(lowered.module):
         findings.append(Finding("unsupported", "unknown", f"What the reducer {name} combines is not checked."))
     if assumed := {name: value for name, value in values.items() if name not in program.values}:
         listed = ", ".join(f"{name}={value}" for name, value in assumed.items())
@@ -198,7 +198,7 @@ def _analyses(layouts: list[Any]) -> tuple[dict[str, Coverage], dict[str, Partic
 
 def _rejection(lowered: Lowering) -> Finding:
     error = lowered.error or ""
-    message = f"TileLang rejects the kernel in {lowered.last_pass}: {' '.join(error.split()):.400}"
+    message = f"TileLang rejects the kernel in {lowered.last_pass}: {textwrap.shorten(error, 500)}"
     return Finding(REJECTED, "unknown", message, {"pass": lowered.last_pass, "error": error})
 
 
@@ -223,26 +223,23 @@ def _checked(reduction: Reduction, number: int, reduce: Reduce, excerpts: Excerp
     try:
         if reduction.source is None or reduction.destination is None:
             raise InputError("it has no fragment layouts")
-        copies = excerpts.kernels(number, reduce, reduction.source, reduction.destination)
-        if not (traces := [(line, simulate(kernel)) for line, kernel in copies]):
-            raise InputError("no thread was seen to reach it")
+        layouts = reduction.source, reduction.destination
+        runs = [(excerpts.first_line(each), excerpts.run(each, reduce, *layouts)) for each in excerpts.copies(number)]
     except InputError as error:
         finding = Finding("unsupported", "unknown", f"It was not checked: {error.reason}.")
         return replace(reduction, report=Report(subject, (finding,)))
-    line, trace = min(traces, key=lambda each: ("faulty", "unknown", "ok").index(each[1].verdict))
+    line, trace = min(runs, key=lambda each: ("faulty", "unknown", "ok").index(each[1].verdict))
     return replace(reduction, report=Report(subject, trace.findings), method="excerpt", line=line, _trace=trace)
 
 
-def _merged(reports: list[Report], launches: int) -> Iterator[Finding]:
-    """All that the launches found, which come first, and from the other parts each fault or doubt that is new."""
-    seen: set[tuple[str, str, int | None]] = set()
-    for number, report in enumerate(reports):
-        for finding in report.findings:
-            if number < launches or (finding.severity != "note" and _kind(finding) not in seen):
-                alone = number == 0 and launches == 1
-                yield finding if alone else replace(finding, message=f"{report.subject}: {finding.message}")
-        seen |= {_kind(finding) for finding in report.findings if finding.line}
-
-
-def _kind(finding: Finding) -> tuple[str, str, int | None]:
-    return finding.code, finding.severity, finding.line
+def _merged(counted: list[Report], launched: list[Report], others: list[Report]) -> Iterator[Finding]:
+    """Each fault and doubt once, from the first check that found it on its line, and the launches' notes."""
+    seen: set[Any] = set()
+    for report in [*counted, *launched, *others]:
+        whole = any(report is each for each in launched)
+        prefix = "" if whole and len(launched) == 1 else f"{report.subject}: "
+        kinds = [(f.code, f.line or f.message) if f.severity == "fault" else f.message for f in report.findings]
+        for finding, kind in zip(report.findings, kinds, strict=True):
+            if whole if finding.severity == "note" else kind not in seen:
+                yield replace(finding, message=prefix + finding.message)
+        seen.update(kinds)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -23,6 +24,7 @@ from coopviz.simulator.syntax import captures, child, line_of, parse_plain, text
 
 _MAX_POINTS = 2**24
 _NAME = re.compile(r"(?<![\w.])[A-Za-z_]\w*(?:\.[xyz])?")
+_SCALAR = re.compile(r"(?:u?int\w*|bool) (\w+) = (.*);")
 _LOOP = re.compile(r"for \(\w+ (\w+) = (?:\(\w+\))?(\d+); \1 < (.*); \+\+\1\) \{")
 _ALLREDUCE = re.compile(r"tl::AllReduce<[^,]+, (\d+), (\d+)(?:.*NamedBarrier<(\d+)>)?")
 
@@ -62,13 +64,23 @@ class Guards:
         self.function, self.kernel = function, kernel
         self.constants = {name: value for name, value in values.items() if isinstance(value, int)}
         body = child(function, "body")
-        declared = [each for each in find(body, "(declaration)") if each.parent and each.parent.type != "for_statement"]
-        bindings = [re.fullmatch(r"(?:u?int\w*|bool) (\w+) = (.*);", text(each)) for each in declared]
-        assigned = {text(each) for each in find(body, "(assignment_expression left: (identifier))")}
-        self.bindings = {m[1]: m[2] for m in bindings if m and not any(a.startswith(f"{m[1]} ") for a in assigned)}
-        # Whatever else is declared in the body may differ from thread to thread.
-        self.varying = {name for each in declared if (name := declared_name(each)) not in self.bindings}
-        self.varying |= {"tl", *(name for name, each in thread_indices(kernel.block).items() if each.any())}
+        declared = [each for each in find(body, "(declaration)") if not _LOOP.match(text(each.parent))]
+        writes = [(declared_name(each), each) for each in declared]
+        changes = find(body, "[(assignment_expression) (update_expression)]")
+        writes += [(name, each) for each in changes for name in _NAME.findall(text(each))[:1]]
+        once = [name for name, count in Counter(name for name, _ in writes).items() if count == 1]
+        scalars = {
+            m[1]: m[2] for each in declared if (m := _SCALAR.fullmatch(text(each))) and f"&({m[1]}" not in text(body)
+        }
+        self.bindings = {name: value for name, value in scalars.items() if name in once}
+        # What may differ from thread to thread: arrays, library calls, and each scalar that takes something from them.
+        self.varying = {"tl", *(name for name, index in thread_indices(kernel.block).items() if index.any())}
+        self.varying |= {declared_name(each) for each in declared} - set(scalars)
+        sources = [
+            (name, names(" ".join([text(each), *self._around(each)[0]]))) for name, each in writes if name in scalars
+        ]
+        while more := {name for name, used in sources if used & self.varying} - self.varying:
+            self.varying |= more
 
     def visits(self, node: Node) -> list[Visit]:
         """Each distinct set of threads that reaches `node`. InputError if that cannot be told from the text."""
@@ -138,7 +150,7 @@ def declared_name(declaration: Node) -> str:
 def barriers(guards: Guards) -> Iterator[Participants | Report]:
     """For each `AllReduce` wider than a warp, who reaches its barrier, in each iteration that differs."""
     block = guards.kernel.block
-    for call in find(guards.function, "(expression_statement)"):
+    for call in find(guards.function, "[(expression_statement) (declaration)]"):
         found, line = _ALLREDUCE.search(text(call)), line_of(call)
         if not found or int(found[1]) <= max(block.warp_size, int(found[2])):
             continue
@@ -153,7 +165,10 @@ def barriers(guards: Guards) -> Iterator[Participants | Report]:
             findings = list(result.findings)
             if not found[3] and len(threads) < block.size:
                 message = f"Only threads {runs(threads)} of {block.size} reach its __syncthreads, which all must."
-                findings.append(Finding("barrier", "fault", message, {"threads": threads}))
+                findings.append(Finding("barrier", "fault", message))
             subject = f"AllReduce on line {line}" + "".join(f", {name} = {value}" for name, value in iteration.items())
-            findings = [replace(f, line=line, witness=f.witness | {"iteration": iteration}) for f in findings]
+            findings = [
+                replace(f, line=line, witness=f.witness | {"threads": threads, "iteration": iteration})
+                for f in findings
+            ]
             yield replace(result, report=Report(subject, tuple(findings)))

@@ -8,28 +8,33 @@ from __future__ import annotations
 
 import itertools
 import math
-import operator
+import textwrap
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
 from coopviz.errors import InputError
-from coopviz.model.kernel import Expect
+from coopviz.model.kernel import Expect, as_op
 from coopviz.simulator.limits import MAX_ELEMENTS
-from coopviz.workflows.lowering import as_reduce, called, nodes, number, tirx
+from coopviz.workflows.lowering import as_reduce, called, keeps_values, nodes, number, tirx
 
 Points = dict[Any, np.ndarray]  # each variable's value at each active point; `points[BLOCK]` numbers the blocks
 BLOCK = "block"
-# A term is 2 * element, plus 1 for its absolute value; or one of these; or a constant, numbered down from FIRST_CONSTANT.
+# A term is 2 * element, plus 1 for its absolute value; or one of these; or a constant, numbered downward.
 NOTHING, UNDEFINED, FIRST_CONSTANT = -1, -2, -3
 _MAX_TERMS = 64 * MAX_ELEMENTS  # handled in all; each statement also counts as a few thousand
-_INDEX_OPS = {
-    **{name: getattr(operator, name.lower()) for name in ("Add", "Sub", "Mul", "FloorDiv", "LT", "LE", "GT", "GE")},
-    **{"FloorMod": operator.mod, "EQ": operator.eq, "NE": operator.ne, "And": operator.and_, "Or": operator.or_},
-    **{"Min": np.minimum, "Max": np.maximum},
+_INDEX_OPS: Any = {
+    "Add": np.add,
+    "Sub": np.subtract,
+    "Mul": np.multiply,
+    "FloorDiv": np.floor_divide,
+    "FloorMod": np.mod,
 }
+_INDEX_OPS |= {"LT": np.less, "LE": np.less_equal, "GT": np.greater, "GE": np.greater_equal, "EQ": np.equal}
+_INDEX_OPS |= {"NE": np.not_equal, "And": np.logical_and, "Or": np.logical_or, "Min": np.minimum, "Max": np.maximum}
 _COMBINES = {"Add": "sum", "Max": "max", "Min": "min"}
+_FILLS = ("fill", "reducer_init")
 _HARMLESS_CALLS = ("tvm_storage_sync", "launch_thread_idx")
 
 
@@ -100,6 +105,9 @@ class _Program:
                 for statement in node.seq:
                     self.run(statement, points)
             case "SBlockRealize" if not node.block.match_buffers and "safe_value_map" not in node.block.annotations:
+                self.ops |= {
+                    as_op(str(each["op"])) for each in node.block.annotations.get("reducer_info_v2", {}).values()
+                }
                 self.run(node.block.body, points)
             case "AttrStmt":
                 self.run(node.body, points)
@@ -119,14 +127,19 @@ class _Program:
             case "BufferStore":
                 indices = [self.index(index, points) for index in node.indices]
                 self.store(node.buffer, points[BLOCK], indices, self.terms(node.value, points))
+            case "Evaluate" if called(node.value) == "reducer_update":
+                self.contribute(*node.value.args, points)
             case "Evaluate":
                 self.tile_op(node.value, points)
             case _:
                 raise NotPlain(f"it has a statement of the kind {type(node).__name__}")
 
     def loop(self, loop: Any, points: Points) -> None:
-        step = 1 if loop.step is None else self.extent(loop.step)
-        steps = self.extent(loop.min) + np.arange(0, self.spend(self.extent(loop.extent)), step)
+        start, extent, step = (
+            self.extent(each, points) for each in (loop.min, loop.extent, 1 if loop.step is None else loop.step)
+        )
+        if not len(steps := start + np.arange(0, self.spend(extent), step)):
+            return
         count = len(points[BLOCK])
         if loop.thread_binding is None and loop.kind != tirx.ForKind.PARALLEL:
             for value in steps:
@@ -143,11 +156,14 @@ class _Program:
         self.run(loop.body, points)
 
     def tile_op(self, call: Any, points: Points) -> None:
-        if (name := called(call)) not in ("fill", "copy", "reduce"):
+        if (name := called(call)) not in (*_FILLS, "copy", "reduce", "finalize_reducer_v2"):
             raise NotPlain(f"it calls {name or call}")
-        target, extents = self.region(call.args[name != "fill"], points)
-        if name == "fill":
-            self.store(*target, self.terms(call.args[1], points).repeat(math.prod(extents), axis=0))
+        target, extents = self.region(call.args[name not in _FILLS], points)
+        if name in _FILLS:
+            terms = (
+                self.terms(call.args[1], points) if len(call.args) > 1 else np.full((len(points[BLOCK]), 1), NOTHING)
+            )
+            self.store(*target, terms.repeat(math.prod(extents), axis=0))
             return
         source, source_extents = self.region(call.args[0], points)
         terms = self.cast(self.load(*source), source[0].dtype, target[0].dtype)
@@ -163,11 +179,23 @@ class _Program:
             raise NotPlain("it copies between regions of different shapes")
         self.store(*target, terms)
 
+    def contribute(self, target: Any, value: Any, points: Points) -> None:
+        """Add to a reducer, each of whose cells may get a term from many points."""
+        cells, _, size = self.addresses(
+            target.buffer, points[BLOCK], [self.index(each, points) for each in target.indices]
+        )
+        terms, counts, order = self.terms(value, points), np.bincount(cells), np.argsort(cells)
+        self.spend(size * counts.max() * terms.shape[1])
+        added = np.full((size, counts.max(), terms.shape[1]), NOTHING)
+        added[cells[order], np.arange(len(cells)) - (np.cumsum(counts) - counts)[cells[order]]] = terms[order]
+        before = self.cells.get(target.buffer, np.full((size, 1), UNDEFINED))
+        self.cells[target.buffer] = np.hstack([before, added.reshape(size, -1)])
+
     def region(self, region: Any, points: Points) -> tuple[tuple[Any, np.ndarray, list[np.ndarray]], list[int]]:
         """The buffer, block and indices of each cell of a region at each point, and the region's extents."""
         if called(region) != "region" or len(region.args[0].indices) != len(region.args) - 2:
             raise NotPlain(f"it addresses {region}")
-        corner, extents = region.args[0], [self.extent(extent) for extent in region.args[2:]]
+        corner, extents = region.args[0], [self.extent(extent, points) for extent in region.args[2:]]
         self.spend(len(points[BLOCK]) * math.prod(extents))
         steps = np.indices(extents).reshape(len(extents), -1)
         indices = [
@@ -183,11 +211,18 @@ class _Program:
             return _INDEX_OPS[kind](self.index(expr.a, points), self.index(expr.b, points))
         if kind == "Cast" and str(expr.dtype) in ("int32", "int64"):
             return self.index(expr.value, points).astype(np.int64)
-        return np.full(len(points[BLOCK]), self.extent(expr))
+        return np.full(len(points[BLOCK]), self.fixed(expr, points))
 
-    def extent(self, expr: Any) -> int:
+    def extent(self, expr: Any, points: Points) -> int:
+        if np.ptp(values := self.index(expr, points)):
+            raise NotPlain(f"the extent {expr} varies")
+        return int(values[0])
+
+    def fixed(self, expr: Any, points: Points) -> int:
+        """The value of what only the launch decides. Scalars go by name, and a loop's variable may share one."""
+        hidden = {var.name for var in points if var is not BLOCK}
         try:
-            return number(expr, self.values)
+            return number(expr, {name: value for name, value in self.values.items() if name not in hidden})
         except InputError:
             raise NotPlain(f"it depends on {expr}") from None
 
@@ -205,16 +240,14 @@ class _Program:
         if name == "if_then_else":
             taken, sides = self.index(expr.args[0], points) != 0, [self.terms(side, points) for side in expr.args[1:]]
             return np.where(taken[:, None], *_padded(*sides))
-        raise NotPlain(f"it computes {str(expr):.60}")
+        raise NotPlain(f"it computes {textwrap.shorten(str(expr), 70, placeholder=' ...')}")
 
     def constant(self, value: float) -> int:
         self.constants += [value] * (value not in self.constants)
         return FIRST_CONSTANT - self.constants.index(value)
 
-    def cast(self, terms: np.ndarray, *dtypes: Any) -> np.ndarray:
-        old, new = map(str, dtypes)
-        rounds = "float" in old and new in ("float16", "bfloat16", "float32", "float64")
-        if not (old == new or rounds or (old.startswith(("int", "uint")) and "int" in new and np.can_cast(old, new))):
+    def cast(self, terms: np.ndarray, old: Any, new: Any) -> np.ndarray:
+        if not keeps_values(old, new):
             raise NotPlain(f"it converts {old} to {new}")
         return terms
 
@@ -224,7 +257,7 @@ class _Program:
         return np.where(terms >= 0, terms | 1, terms)
 
     def shape(self, buffer: Any) -> list[int]:
-        return [self.extent(extent) for extent in buffer.shape]
+        return [self.fixed(extent, {}) for extent in buffer.shape]
 
     def addresses(
         self, buffer: Any, blocks: np.ndarray, indices: list[np.ndarray]
@@ -233,8 +266,10 @@ class _Program:
         shape, scope = self.shape(buffer), buffer.scope()
         dense = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
         aliased = any(other.data.same_as(buffer.data) and other != buffer for other in self.cells)
-        if aliased or scope in ("local", "local.var") or [*map(self.extent, buffer.strides)] not in ([], dense):
+        if aliased or scope in ("local", "local.var") or [self.fixed(s, {}) for s in buffer.strides] not in ([], dense):
             raise NotPlain(f"{buffer.name} is a view, is strided or belongs to one thread")
+        if not keeps_values(buffer.dtype, buffer.dtype):
+            raise NotPlain(f"{buffer.name} holds {buffer.dtype}")
         if scope != "global":
             shape, indices = [self.blocks, *shape], [blocks, *indices]
         if (size := math.prod(shape)) > 2 * MAX_ELEMENTS or (scope == "global" and size > MAX_ELEMENTS):

@@ -35,7 +35,7 @@ class Launch(Result):
 def scalars(program: Program) -> dict[str, Any]:
     """A value for each scalar and dynamic extent: the user's, or else an assumed one. Tensors are taken to be dense."""
     func, extents = program.func, dynamic_names(program.func)
-    values: dict[str, Any] = {each.name: 1 for each in func.params if each not in func.buffer_map}
+    values: dict[str, Any] = {each.name: 1 for each in func.params if str(each.dtype) != "handle"}
     whole_names = {*extents, *(each.name for each in func.params if "int" in str(each.dtype))}
     values |= dict.fromkeys(extents, ASSUMED_EXTENT)
     for name, value in program.values.items():
@@ -109,7 +109,7 @@ def _arguments(program: Program, function: Any, kernel: Kernel, values: dict[str
 
 
 def _trusted(trace: Trace, program: Program, args: dict[str, Any]) -> list[Finding]:
-    """Made-up indices and lengths may break a promise that the real ones keep, so what follows from them is no fault."""
+    """Made-up indices and lengths may break a promise that the real ones keep, so what follows is no fault."""
     steered = any(finding.code == "data-dependent" for finding in trace.findings)
     guessed = [name for name, each in args.items() if steered and np.ndim(each) and each.dtype.kind in "biu"]
     known = [*program.values, *dynamic_names(program.func)]

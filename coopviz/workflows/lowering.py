@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import inspect
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+import numpy as np
 import tilelang
 from tilelang.jit import JITImpl, JITKernel
 from tilelang.transform import PassContext
@@ -99,8 +101,8 @@ def describe(error: BaseException) -> str:
     return f"{type(error).__name__}: {str(error).strip()}"
 
 
-def lower(program: Program, target: str, marked: list[Reduce] | None = None) -> Lowering:
-    """With the list `marked`, each reduce is added to it and emitted between two calls of MARKER that number it."""
+def lower(program: Program, target: str, *, marked: bool = False) -> Lowering:
+    """If `marked`, each reduce stands between two calls of MARKER, with its place in `reduces` and its registers."""
     name = program.func.attrs.get("global_symbol", "main")
     lowering = Lowering(ir.IRModule({name: program.func}))
 
@@ -114,8 +116,8 @@ def lower(program: Program, target: str, marked: list[Reduce] | None = None) -> 
         def run_after_pass(self, module: Any, info: Any) -> None:
             if not self.inferred:
                 lowering.module, self.inferred = module, info.name == _LAST_PASS
-                if self.inferred and marked is not None:
-                    _mark(module, marked)
+                if self.inferred and marked:
+                    _mark(module)
 
     try:
         device = Target(
@@ -132,14 +134,14 @@ def lower(program: Program, target: str, marked: list[Reduce] | None = None) -> 
     return lowering
 
 
-def _mark(module: Any, marked: list[Reduce]) -> None:
+def _mark(module: Any) -> None:
+    numbered = reduces(module)
+
     def between_markers(statement: Any) -> Any:
         if (reduce := as_reduce(statement.value)) is None:
             return None
-        marked.extend([reduce] * (reduce not in marked))
-        operands = marked.index(reduce), reduce.source.data, reduce.destination.data
-        before, after = (tirx.Evaluate(tirx.call_extern("handle", MARKER, end, *operands)) for end in (0, 1))
-        return tirx.SeqStmt([before, statement, after])
+        call = tirx.call_extern("handle", MARKER, numbered.index(reduce), reduce.source.data, reduce.destination.data)
+        return tirx.SeqStmt([tirx.Evaluate(call), statement, tirx.Evaluate(call)])
 
     for name, func in list(module.functions.items()):
         module[name] = func.with_body(
@@ -165,6 +167,14 @@ def as_reduce(call: Any) -> Reduce | None:
         return None
     source, destination, op, axis, clear = call.args[:5]
     return Reduce(source.args[0].buffer, destination.args[0].buffer, as_op(op.value), int(axis), bool(clear))
+
+
+def keeps_values(source: Any, destination: Any) -> bool:
+    """Whether numbers pass from one dtype to the other unchanged, but for rounding."""
+    old, new = str(source), str(destination)
+    if not all(re.fullmatch(r"(u?int|b?float)(8|16|32|64)", each) for each in (old, new)):
+        return False
+    return "float" in new if "float" in old else new == "float32" or (new != "bfloat16" and np.can_cast(old, new))
 
 
 def reduces(module: Any) -> list[Reduce]:
