@@ -6,6 +6,7 @@ from browser import chromium, jupyter_lab, open_notebook, tab, write_notebook
 
 import coopviz as cv
 from coopviz.views import steps
+from coopviz.views.player import draw_trace
 
 # Two rows of 32. Row 0 is right. In row 1, lanes 16-31 load row 0's elements 0-7, each twice.
 ROWS = """\
@@ -32,7 +33,8 @@ HOSTILE = "<img src=x onerror=alert(1)> %{z} $x$ </script><script>alert(2)</scri
 
 
 def rows(source=ROWS):
-    return cv.simulate(cv.Kernel(source, 64, expect=cv.Expect("sum", (2, 32), 1)), {"x": np.ones((2, 32), "f4")})
+    x = np.repeat(np.array([[0.5], [1]], "f4"), 32, axis=1)
+    return cv.simulate(cv.Kernel(source, 64, expect=cv.Expect("sum", (2, 32), 1)), {"x": x})
 
 
 def steps_on(trace, line):
@@ -122,11 +124,12 @@ def test_a_barrier_shows_its_arrivals_against_its_count(opened):
 
 def test_choosing_an_output_shows_its_elements_and_its_tree(opened):
     with opened(rows()) as page:
+        assert page.locator(".cv-contents").text_content().startswith("y[1] = 24 (it should be 32) holds")
         assert "Missing: 48-63." in page.locator(".cv-contents").text_content()
         assert point(page, "tile", 50) == "element 50: x[1, 18]\nmissing"
         assert point(page, "tile", 3) == "element 3: x[0, 3]\nforeign, 2 times"
         point(page, "outputs", 0, "click")
-        assert page.locator(".cv-contents").text_content() == "y[0] = 32 holds 32 elements: 0-31."
+        assert page.locator(".cv-contents").text_content() == "y[0] = 16 holds 32 elements: 0-31."
         assert point(page, "tile", 3).endswith("counted")
         leaves = page.locator('.cv-node[data-tip^="element"]').all_text_contents()
         assert sorted(map(int, leaves)) == list(range(32))
@@ -176,6 +179,17 @@ def test_the_plain_figure_steps_with_frames_from_the_first_fault(browser, tmp_pa
         assert (page.errors, page.dialogs) == ([], [])
 
 
+def test_a_wrong_output_opens_at_the_first_shuffle_from_an_absent_lane():
+    source = """__global__ void k(const float* x, float* y) {
+      float v = x[threadIdx.x];
+      for (int d = 1; d < 16; d *= 2)
+        v += __shfl_xor_sync(0xfff, v, d);
+      if (threadIdx.x == 0) y[0] = v;
+    }"""
+    trace = cv.simulate(cv.Kernel(source, 12, expect=cv.Expect("sum", 12, 0)))
+    assert trace._steps[cv.plot(trace).layout.sliders[0].active].sources[8] == 8 ^ 4
+
+
 def test_a_long_trace_keeps_a_frame_for_its_fault():
     source = "__global__ void k(float* y) {\n__shared__ int s[4];\nint a = 0;\nfor (int i = 0; i < 900; ++i) {\n"
     trace = cv.simulate(cv.Kernel(source + "a += i;\na ^= 1;\n}\ns[threadIdx.x] = a;\n}", 8))
@@ -190,6 +204,12 @@ def test_shared_cells_are_empty_then_written_then_held_then_read():
     use, names = steps.SharedUse.of(trace), list(steps.CELL_COLORS)
     seen = [names[use.at(steps_on(trace, line)[0])[1]] for line in (4, 8, 9, 11)]
     assert seen == ["", "written", "holds a value", "read"]
+
+
+def test_arrays_longer_than_the_reduction_show_only_its_outputs():
+    kernel = cv.Kernel(ROWS, 64, expect=cv.Expect("sum", (2, 32), 1))
+    trace = cv.simulate(kernel, {"x": np.ones(100, "f4"), "y": np.zeros(7, "f4")})
+    assert draw_trace(trace).parts[0].data["outputs"]["total"] == 2
 
 
 def test_an_undefined_output_is_not_said_to_miss_elements():

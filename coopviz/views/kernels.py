@@ -17,12 +17,13 @@ from coopviz.views.grid import Grid, Mark, thread_grid
 from coopviz.views.layouts import tile_grid
 from coopviz.views.page import Html, Page
 from coopviz.views.player import draw_trace, source_listing
-from coopviz.views.theme import CELL_INK, RAMPS, Colors, escape
+from coopviz.views.theme import RAMPS, Colors, escape
 
 if TYPE_CHECKING:
     from coopviz.reductions.members import GroupKernel
     from coopviz.reductions.tile import TileKernel
 
+_POINTER = "#9333ea"  # for marks that are no fault
 _MOST_WARPS = 16  # shown of a launch, or else one block
 
 
@@ -48,7 +49,7 @@ def draw_reduction(kernel: TileKernel, *, color: str | None = None) -> Page:
         fields={**tile.fields, "output": output},
         colors={**tile.colors, "output": Colors("output", RAMPS[:8], note="colour = output")},
         hover=tile.hover + " → y[{output}]",
-        marks=[Mark("the elements of y[0]", np.flatnonzero(output_of == 0), CELL_INK)],
+        marks=[Mark("the elements of y[0]", np.flatnonzero(output_of == 0), _POINTER)],
     )
     caption = f"{plural(math.prod(goal.output_shape), 'output')} a tile · T = thread, r = slot (register)"
     return _explained(draw_kernel(kernel), grid_figure(tile, color=color), caption, kernel.why)
@@ -81,11 +82,12 @@ def draw_groups(kernel: GroupKernel) -> Page:
             **more,
         )
 
-    marks = [Mark("root", cell[is_root], CELL_INK)]
+    marks = [Mark("root", cell[is_root], _POINTER)] * (kernel.broadcast and not is_root.all())
     groups = grid(group >= 0, title=f"who belongs to which group: {members.name}", empty="in no group", marks=marks)
     holders = "every member" if kernel.broadcast else "only the root of each group"
     results = grid(holds, title=f"who ends up with the result: {holders}", empty="has no result")
-    caption = f"Strategy: {kernel.strategy}" + f" · the first {shown} of {blocks:,} blocks" * (shown < blocks)
+    caption = "Combined in CUB's order" if kernel.strategy == "cub" else f"Strategy: {kernel.strategy}"
+    caption += f" · the first {shown} of {blocks:,} blocks" * (shown < blocks)
     return _explained(draw_kernel(kernel), grid_figure(groups, results), caption, kernel.why)
 
 

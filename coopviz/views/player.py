@@ -23,7 +23,7 @@ _MOST_EFFORT = 2**26  # each tree takes a pass over all values, in which a batch
 
 
 def draw_trace(trace: Trace) -> Page:
-    kernel, source = trace.kernel, source_listing(trace.kernel.source)
+    trace, kernel, source = steps.rewound(trace), trace.kernel, source_listing(trace.kernel.source)
     if not trace._steps:
         return Page([source])
     facts = [
@@ -97,10 +97,11 @@ def _outputs(trace: Trace) -> dict[str, Any] | None:
     outputs, expect = trace._outputs, trace.kernel.expect
     if outputs is None or expect is None or not (order := steps.outputs_in_order(trace)).size:
         return None
-    values = trace.arrays[outputs.output].reshape(-1)
+    values = steps.output_values(trace)
     start = int(order[0]) // MOST_OUTPUTS * MOST_OUTPUTS
     shown = values[start : start + MOST_OUTPUTS]
     trees, tree_of = _trees(outputs, order[(order >= start) & (order < start + MOST_OUTPUTS)].tolist())
+    right = "right" + " in this order of execution" * any(finding.code == "race" for finding in trace.findings)
     kinds = np.where(np.ma.getmaskarray(shown), 0, 1)
     kinds[np.isin(np.arange(shown.size) + start, outputs.wrong)] = 2
     columns: dict[str, Any] = {name: np.concatenate([tree[name] for tree in trees]) for name in trees[0]}
@@ -108,6 +109,7 @@ def _outputs(trace: Trace) -> dict[str, Any] | None:
         "verdict": kinds,
         "tree": [tree_of.get(start + n, -1) for n in range(shown.size)],
     }
+    columns["expected"] = steps.value_fields(outputs._expected[start : start + MOST_OUTPUTS])["value"]
     return {
         "input": outputs.input,
         "output": outputs.output,
@@ -116,7 +118,7 @@ def _outputs(trace: Trace) -> dict[str, Any] | None:
         "start": start,
         "first": int(order[0]),
         "total": values.size,
-        "colors": {"no result": steps.ELEMENT_COLORS[""], "right": steps.GOOD, "wrong": steps.BAD},
+        "colors": {"no result": steps.ELEMENT_COLORS[""], right: steps.GOOD, "wrong": steps.BAD},
         "packed": {name: pack(column) for name, column in columns.items()},
     }
 

@@ -82,7 +82,7 @@ coopviz.sketch ??= (() => {
 
     function write(cells, family) {
       const labels = cells.map(cell => String(look.label(cell))), longest = Math.max(...labels.map(text => text.length));
-      const size = Math.min(11, h - 3, (w - 3) / (longest * .6));
+      const size = Math.min(11, h - 3, (w - 4.5) / (longest * .6));
       Object.assign(pen, {font: `500 ${size}px ${family}`, fillStyle: INK});
       if (size >= 7.5) cells.forEach((cell, n) => pen.fillText(labels[n], box(cell)[0] + w / 2 - .5, box(cell)[1] + h / 2));
     }

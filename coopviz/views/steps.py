@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -26,6 +26,18 @@ ELEMENT_COLORS = {
     "foreign": "#c39af5",
     "lost in an undefined value": "#b9c0cc",
 }
+
+
+def rewound(trace: Trace) -> Trace:
+    """A wrong output has a line but no step. Give it the line's first, or its first shuffle from an absent lane."""
+
+    def first(last: Step) -> int:
+        alike = [n for n, step in enumerate(trace._steps) if (step.line, step.label) == (last.line, last.label)]
+        return next((n for n in alike if astray(trace._steps[n]).size), alike[0])
+
+    found = zip(trace.findings, trace._finding_steps, strict=True)
+    moved = [first(trace._steps[n]) if n is not None and "output" in f.witness else n for f, n in found]
+    return replace(trace, _finding_steps=tuple(moved))
 
 
 def opening(trace: Trace) -> int:
@@ -140,20 +152,27 @@ def contents(tree: Tree) -> str:
     return f"holds {plural(held.size, 'element')}{f': {runs(held, 4)}' * bool(held.size)}.{listed}"
 
 
+def output_values(trace: Trace) -> np.ndarray:
+    """The output, flat, without the end of an array that is longer than the result."""
+    assert trace._outputs
+    return trace.arrays[trace._outputs.output].reshape(-1)[: len(trace._outputs._wanted)]
+
+
 def outputs_in_order(trace: Trace) -> np.ndarray:
     """The output entries that hold a result or should: the wrong ones first."""
     assert trace._outputs
     wrong = np.asarray(trace._outputs.wrong, int)
-    held = np.flatnonzero(~np.ma.getmaskarray(trace.arrays[trace._outputs.output]))
+    held = np.flatnonzero(~np.ma.getmaskarray(output_values(trace)))
     return np.r_[wrong, held[~np.isin(held, wrong)]]
 
 
 def tile_columns(shape: tuple[int, ...]) -> int:
     """Elements a row of the input tile: whole trailing axes where that gives a picture of fair proportions."""
     size, rows = math.prod(shape), (math.prod(shape[axis:]) for axis in range(1, len(shape)))
-    fitting = [row for row in rows if 12 <= row <= max(128, 2 * math.isqrt(size))]
+    widest = max(128, 2 * math.isqrt(size))
+    fitting = [row for row in rows if max(2, min(12, size / 16)) <= row <= widest]
     columns = min(fitting, default=min(size, 32))
-    while size // columns > 2 * columns:
+    while size // columns > max(16, 2 * columns):
         columns *= 2
     return columns
 

@@ -145,7 +145,9 @@ coopviz.outputs ??= (() => {
       [chosen, path, rows] = [entry, tree?.defined ? [tree.nodes[0]] : [], new Map()];
       for (let row = tree?.from; row < tree?.to; row++) rows.set(data.member[row], row);
       const absent = data.verdict[cell] ? "has no tree in this picture, for want of room." : "is meant to hold no result.";
-      said.replaceChildren(coopviz.element("b", "", valued(cell)), ` ${tree?.contents ?? absent}`);
+      const amiss = data.verdict[cell] === 2 && Number(data.expected[cell]) !== Number(data.value[cell]);
+      const should = amiss ? ` (it should be ${+Number(data.expected[cell]).toPrecision(10)})` : "";
+      said.replaceChildren(coopviz.element("b", "", valued(cell)), `${should} ${tree?.contents ?? absent}`);
       draw();
     }
 
