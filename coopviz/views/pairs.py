@@ -56,10 +56,8 @@ def draw_covers(result: Covers, *, color: str | None = None) -> Page:
             buffer, title=f"buffer: {buffer._label()}", marks=[Mark(lacking, np.flatnonzero(result.buffer_cells))]
         ),
     ]
-    return Page(
-        [grid_figure(grids, holders_grid(loop, buffer), color=color)],
-        caption=" · ".join(result._details()),
-    )
+    rows = [grids] if sum(grid.places.shape[1] for grid in grids) <= 16 else [[grid] for grid in grids]
+    return Page([grid_figure(*rows, holders_grid(loop, buffer), color=color)], caption=" · ".join(result._details()))
 
 
 def draw_banks(result: Banks, *, color: str | None = None) -> Page:
