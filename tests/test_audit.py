@@ -1,6 +1,5 @@
 """The audit, against the real TileLang."""
 
-import importlib.util
 import json
 import sys
 
@@ -49,6 +48,12 @@ def test_finds_barriers_that_tilelang_miscounts(name, barrier, counts):
 
 def test_finds_a_divergent_syncthreads_before_sm_80():
     assert [each.verdict for each in audit_faulty("plain", "sm_75").barriers] == ["faulty"]
+
+
+def test_finds_that_a_reduce_ignores_the_bounds_of_its_slice(kernels):
+    (fault,) = faults(cv.audit(kernels.sliced, columns=32))
+    assert (fault.code, fault.witness["foreign"]) == ("foreign", list(range(32, 64)))
+    assert cv.audit(kernels.sliced).verdict == "ok"
 
 
 def test_blames_the_store_and_not_the_reduce_of_a_pinned_fragment():
@@ -124,6 +129,7 @@ def test_near_misses_get_no_expect_and_no_alarm(kernels, name, options, reason):
         ("plain", {"threads": 2048, "N": 2048}),
         ("reducer", {"start": 1}),
         ("scatter", {}),
+        ("sliced", {"rows": 2}),
     ],
 )
 def test_what_cannot_be_judged_is_unknown(kernels, name, options):
@@ -243,7 +249,6 @@ def test_bad_input(kernels, name, args, kwargs, message):
 
 def test_without_tilelang(monkeypatch):
     monkeypatch.setitem(sys.modules, "tilelang", None)
-    assert importlib.util.find_spec("tilelang") is None
     with pytest.raises(cv.InputError, match="needs TileLang"):
         cv.audit(object())
 

@@ -70,6 +70,20 @@ def accumulated(reverse=False):
     return main
 
 
+def sliced(rows=4, columns=64):
+    @T.prim_func
+    def main(X: T.Tensor((4, 64), "float32"), Y: T.Tensor((4,), "float32")):
+        with T.Kernel(1, threads=64):
+            x = T.alloc_fragment((4, 64), "float32")
+            y = T.alloc_fragment((4,), "float32")
+            T.copy(X, x)
+            T.clear(y)
+            T.reduce_sum(x[0:rows, 0:columns], y[0:rows], dim=1)
+            T.copy(y, Y)
+
+    return main
+
+
 def reducer(start=None):
     @T.prim_func
     def main(X: T.Tensor((4, 256), "float32"), Y: T.Tensor((4,), "float32")):

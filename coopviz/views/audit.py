@@ -58,5 +58,5 @@ def draw_reduction(reduction: Reduction, *, color: str | None = None) -> Page:
 
 def _layout_page(audit: Audit, layout: Layout | MemoryLayout, color: str | None) -> Page:
     drawn = page(layout, color=color)
-    analyses = [page(each[layout.name]) for each in (audit.coverage, audit.participants) if layout.name in each]
+    analyses = [page(each[str(layout.name)]) for each in (audit.coverage, audit.participants) if layout.name in each]
     return replace(drawn, parts=[*drawn.parts, Sections(analyses)])

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import importlib.util
 import itertools
+import math
 import sys
 import textwrap
 from collections.abc import Iterable, Iterator
@@ -124,11 +125,16 @@ def audit_file(path: Path, name: str, arguments: dict[str, Any], *, target: str 
         sys.argv, sys.path = before
 
 
-def _tilelang() -> contextlib.AbstractContextManager[Any]:
-    """TileLang logs to standard output, which is for results."""
-    if importlib.util.find_spec("tilelang") is None:
-        raise InputError("an audit needs TileLang: run `pip install tilelang`; it needs no GPU")
-    return contextlib.redirect_stdout(sys.stderr)
+@contextlib.contextmanager
+def _tilelang() -> Iterator[None]:
+    with contextlib.redirect_stdout(sys.stderr):  # where TileLang logs; standard output is for results
+        try:
+            for name in ("tilelang", "coopviz.workflows.lowering"):
+                importlib.import_module(name)
+        except (ImportError, OSError) as error:
+            advice = 'run `pip install "tilelang>=0.1.16"`; it needs no GPU'
+            raise InputError(f"an audit needs TileLang, which cannot be imported ({error}): {advice}") from None
+        yield
 
 
 def _audit(kernel: Any, args: tuple[Any, ...], kwargs: dict[str, Any], target: str) -> Audit:
@@ -150,13 +156,14 @@ def _audit(kernel: Any, args: tuple[Any, ...], kwargs: dict[str, Any], target: s
 
     launched = launches(program, lowered, target, values)
     kernels = [each.kernel for each in launched if each.kernel]
-    calls = [call for guards in _guards(lowered.source, kernels, values) for call in barriers(guards)]
+    known = {name: values[name] for name in (*program.values, *tl.dynamic_names(program.func))}
+    calls = [call for guards in _guards(lowered.source, kernels, known) for call in barriers(guards)]
     verified = all(each.verdict == "ok" and each.kernel and each.kernel.expect for each in launched)
     if verified:
         reductions = [replace(each, report=Report(each.report.subject), method="kernel") for each in reductions]
     elif reduces:
         marked = tl.lower(program, target, marked=True).source
-        excerpts = Excerpts(_guards(marked, kernels, values), marked, lowered.source)
+        excerpts = Excerpts(_guards(marked, kernels, known), marked, lowered.source)
         reductions = [_checked(reductions[n], n, reduce, excerpts) for n, reduce in enumerate(reduces)]
 
     findings = [*_merged(*([*map(check, each)] for each in (calls, launched, reductions + layouts))), *unread]
@@ -209,13 +216,18 @@ def _guards(source: str, kernels: list[Kernel], values: dict[str, Any]) -> list[
 
 def _reduction(reduce: Reduce, owned: dict[Any, Any]) -> Reduction:
     """The reduction before it is checked."""
-    source, destination = owned.get(reduce.source.data), owned.get(reduce.destination.data)
+    source, destination = (_viewed(owned.get(buffer.data), buffer) for buffer in (reduce.source, reduce.destination))
     subject = f"{reduce.op} of {reduce.source.name} along axis {reduce.axis} into {reduce.destination.name}"
-    if source is not None and source.shape != tuple(reduce.source.shape):  # a reshaped view shares its layout
-        source = Layout.from_table([*map(int, reduce.source.shape)], source.table(), name=reduce.source.name)
     taking_part = None if source is None else participants(source, axis=reduce.axis)
     report = Report(subject, (Finding("unchecked", "unknown", "No code was emitted for it."),))
     return Reduction(report, reduce.op, reduce.axis, source, destination, taking_part)
+
+
+def _viewed(layout: Layout | MemoryLayout | None, buffer: Any) -> Layout | None:
+    """A fragment's layout in the shape of `buffer`, which may be a view of it."""
+    if not isinstance(layout, Layout) or math.prod(shape := tuple(map(int, buffer.shape))) != layout.size:
+        return None
+    return layout if shape == layout.shape else layout._with(shape=shape, name=buffer.name, _formula=None)
 
 
 def _checked(reduction: Reduction, number: int, reduce: Reduce, excerpts: Excerpts) -> Reduction:

@@ -35,14 +35,18 @@ _RANK = "threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z)"
 class RegisterExpect(Expect):
     """Output `n` is the register in row `n` of `held`, part of the destination's table.
 
-    With `clear=False`, the input goes on after the source's elements with what the destination held before.
+    With `clear=False`, the input goes on after the source's elements with what the destination held before. Elements
+    outside the part that is reduced form one more row, whose total nobody holds.
     """
 
     _rows: tuple[np.ndarray, np.ndarray]
 
     def __init__(self, reduce: Reduce, source: Layout, held: np.ndarray) -> None:
         super().__init__(reduce.op, source.shape, reduce.axis, input="_source", output="_registers")
-        rows, earlier = Expect(reduce.op, source.shape, reduce.axis)._groups()
+        inside = np.arange(source.size).reshape(source.shape)[np.ix_(*reduce.part or ())]
+        groups, earlier = Expect(reduce.op, inside.shape, reduce.axis)._groups()
+        rows = np.full(source.size, len(earlier))
+        rows[inside.ravel()] = groups
         if not reduce.clear:
             rows = np.r_[rows, earlier]
             vars(self).update(shape=rows.shape, axis=(0,))
@@ -100,6 +104,8 @@ class Excerpts:
         body, block = self._between(copy.begin, copy.end), copy.launch.block
         if not all(line in self.real_line or _JOINED_IF.fullmatch(code.strip()) for line, code in body.items()):
             raise InputError("its lines change when they are marked")
+        if not reduce.part or any(r.start < 0 or r.stop > n for r, n in zip(reduce.part, source.shape, strict=True)):
+            raise InputError("it writes part of a buffer, or reads no fixed part of one")
         if not keeps_values(reduce.source.dtype, reduce.destination.dtype):
             raise InputError(f"values are not followed from {reduce.source.dtype} to {reduce.destination.dtype}")
         declarations = list(_declarations(copy.begin, "\n".join([text(copy.begin), *body.values()])))
@@ -136,9 +142,9 @@ class Excerpts:
         for line, code in sorted(kept.items()):  # each where it stands in the real source, or else after the one before
             lines += [""] * (self.real_line.get(line, 0) - len(lines))
             lines[-1] += "" if code.strip().startswith("#") else code
-        launch = {"name": "excerpt", "grid": 1, "cluster": 1, "expect": RegisterExpect(reduce, source, held)}
+        code, expect = "\n".join([*lines, f"{loops['_stores']} }} }}"]), RegisterExpect(reduce, source, held)
         trace = simulate(
-            replace(copy.launch, source="\n".join([*lines, f"{loops['_stores']} }} }}"]), **launch), tables
+            replace(copy.launch, source=code, name="excerpt", grid=(1, 1, 1), cluster=1, expect=expect), tables
         )
         findings = tuple(_in_registers(finding, destination, held) for finding in trace.findings)
         return replace(trace, report=replace(trace.report, findings=findings))

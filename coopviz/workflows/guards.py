@@ -113,9 +113,8 @@ class Guards:
     def _distinct(self, guard: Expr, domain: Domain) -> Iterator[Visit]:
         grid = domain.grid()
         shape = np.broadcast_shapes(*(axis.shape for axis in grid.values()))
-        admitted = (
-            np.broadcast_to(evaluate(guard, grid) != 0, shape).swapaxes(0, 2).reshape(self.kernel.block.size, -1).T
-        )
+        truth = np.broadcast_to(evaluate(guard, grid) != 0, shape)
+        admitted = truth.swapaxes(0, 2).reshape(self.kernel.block.size, -1).T  # a row an iteration, by linear rank
         for first in np.sort(np.unique(np.packbits(admitted, axis=1), axis=0, return_index=True)[1]):
             place = np.unravel_index(first, shape[3:] or 1)
             iteration = {name: int(grid[name].flat[at]) for name, at in zip(domain.names[3:], place, strict=False)}
@@ -124,9 +123,8 @@ class Guards:
                 yield Visit(np.flatnonzero(admitted[first]), there, iteration)
 
     def _read(self, domain: Domain, code: str) -> Expr:
-        return domain.read(
-            code, constants={k: v for k, v in self.constants.items() if k not in domain.names}, spelling="c"
-        )
+        constants = {name: value for name, value in self.constants.items() if name not in domain.names}
+        return domain.read(code, constants=constants, spelling="c")
 
     def _around(self, node: Node) -> tuple[list[str], dict[str, tuple[int, str]]]:
         """The conditions that hold at a node, and the start and stop of each counting loop, innermost first."""
@@ -161,7 +159,7 @@ def barriers(guards: Guards) -> Iterator[Participants | Report]:
             yield Report(f"AllReduce on line {line}", (Finding("unsupported", "unknown", message, line=line),))
             continue
         for threads, guard, iteration in visits:
-            result = participants(where=guard, block=block, barrier=found[3] and int(found[3]))
+            result = participants(where=guard, block=block, barrier=int(found[3]) if found[3] else None)
             findings = list(result.findings)
             if not found[3] and len(threads) < block.size:
                 message = f"Only threads {runs(threads)} of {block.size} reach its __syncthreads, which all must."

@@ -128,7 +128,7 @@ class _Program:
                 indices = [self.index(index, points) for index in node.indices]
                 self.store(node.buffer, points[BLOCK], indices, self.terms(node.value, points))
             case "Evaluate" if called(node.value) == "reducer_update":
-                self.contribute(*node.value.args, points)
+                self.contribute(node.value.args[0], node.value.args[1], points)
             case "Evaluate":
                 self.tile_op(node.value, points)
             case _:
@@ -168,8 +168,6 @@ class _Program:
         source, source_extents = self.region(call.args[0], points)
         terms = self.cast(self.load(*source), source[0].dtype, target[0].dtype)
         if reduce := as_reduce(call):
-            if (source_extents, extents) != (self.shape(reduce.source), self.shape(reduce.destination)):
-                raise NotPlain("it reduces part of a buffer")
             self.ops.add(reduce.op.removeprefix("abs"))
             terms = self.absolute(terms) if reduce.op.startswith("abs") else terms
             terms = np.moveaxis(terms.reshape(-1, *source_extents, terms.shape[1]), reduce.axis + 1, -2)
@@ -267,7 +265,7 @@ class _Program:
         dense = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
         aliased = any(other.data.same_as(buffer.data) and other != buffer for other in self.cells)
         if aliased or scope in ("local", "local.var") or [self.fixed(s, {}) for s in buffer.strides] not in ([], dense):
-            raise NotPlain(f"{buffer.name} is a view, is strided or belongs to one thread")
+            raise NotPlain(f"{buffer.data.name} is viewed in two ways, is strided or belongs to one thread")
         if not keeps_values(buffer.dtype, buffer.dtype):
             raise NotPlain(f"{buffer.name} holds {buffer.dtype}")
         if scope != "global":

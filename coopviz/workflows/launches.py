@@ -41,9 +41,8 @@ def scalars(program: Program) -> dict[str, Any]:
     for name, value in program.values.items():
         if not isinstance(value, numbers.Real):
             raise InputError(f"{name} must be a number, not {value!r:.80}")
-        values[name] = (
-            whole(value, name, 1 if name in extents else -(2**31), 2**31 - 1) if name in whole_names else value
-        )
+        least = 1 if name in extents else -(2**31)
+        values[name] = whole(value, name, least, 2**31 - 1) if name in whole_names else value
     for buffer in func.buffer_map.values():
         shape = [number(extent, values) for extent in buffer.shape]
         for axis, stride in enumerate(buffer.strides):
@@ -64,7 +63,7 @@ def launches(program: Program, lowering: Lowering, target: str, values: dict[str
             try:
                 kernel = replace(kernel, expect=intent.expectation(body, values))
             except intent.NotPlain as reason:
-                message = f"The final result is not checked, since this is no plain reduction: {reason}."
+                message = f"The final result is not checked, since no plain reduction was recognised: {reason}."
                 findings.append(Finding("unchecked", "note", message))
             args = _arguments(program, function, kernel, values)
             trace = simulate(kernel, args)

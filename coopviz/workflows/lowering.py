@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import inspect
 import re
 from collections.abc import Iterator, Mapping
@@ -34,13 +35,14 @@ class Program(NamedTuple):
 
 
 class Reduce(NamedTuple):
-    """A `T.reduce` between two of TVM's buffers."""
+    """A `T.reduce` between two of TVM's buffers. `part` is what it reads, if that is fixed and it writes all."""
 
     source: Any
     destination: Any
     op: str
     axis: int
     clear: bool
+    part: tuple[range, ...] | None
 
 
 @dataclass
@@ -58,7 +60,8 @@ def build(kernel: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Program
     """The program of a kernel in any of TileLang's styles. Nothing is compiled."""
     kernel = getattr(kernel, "jit_impl", kernel)  # calling an autotuner would launch it
     options = dict(kernel.pass_configs or {}) if isinstance(kernel, JITImpl | JITKernel) else {}
-    func, given, spare = kernel.prim_func if isinstance(kernel, JITKernel) else kernel, {}, dict(kwargs)
+    func, spare = kernel.prim_func if isinstance(kernel, JITKernel) else kernel, kwargs
+    given: dict[str, Any] = {}
     if isinstance(kernel, JITImpl) or inspect.isfunction(getattr(kernel, "func", kernel)):
         func, given, spare = _called(kernel, args, kwargs)
         args = ()
@@ -166,7 +169,20 @@ def as_reduce(call: Any) -> Reduce | None:
     if called(call) != "reduce":
         return None
     source, destination, op, axis, clear = call.args[:5]
-    return Reduce(source.args[0].buffer, destination.args[0].buffer, as_op(op.value), int(axis), bool(clear))
+    read, written = source.args[0].buffer, destination.args[0].buffer
+    whole = tuple(range(getattr(extent, "value", 0)) for extent in written.shape)
+    part = _ranges(source) if _ranges(destination) == whole else None
+    return Reduce(read, written, as_op(op.value), int(axis), bool(clear), part)
+
+
+def _ranges(region: Any) -> tuple[range, ...] | None:
+    with contextlib.suppress(InputError):
+        sides = [
+            (number(low, {}), number(extent, {}))
+            for low, extent in zip(region.args[0].indices, region.args[2:], strict=True)
+        ]
+        return tuple(range(low, low + extent) for low, extent in sides)
+    return None
 
 
 def keeps_values(source: Any, destination: Any) -> bool:
