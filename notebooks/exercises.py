@@ -26,9 +26,10 @@ class Outcome:
     picture: Any = None
 
     def _ipython_display_(self) -> None:
-        word, color, message = ("Solved.", "success", "") if self.passed else ("Not yet.", "error", self.message)
+        word, color = ("Solved.", "success") if self.passed else ("Not yet.", "error")
+        sentence, _, excerpt = html.escape(self.message).partition("\n")
         heading = f'<b style="color:var(--jp-{color}-color1);font-size:larger">{word}</b>'
-        display(HTML(f'<div style="white-space:pre-wrap">{heading} {html.escape(message)}</div>'))
+        display(HTML(f"{heading} {sentence}" + (f"<pre>{excerpt}</pre>" if excerpt else "")))
         if self.picture is not None:
             display(self.picture)
 

@@ -84,6 +84,7 @@ def test_each_has_a_hint_and_a_solution_to_show(number, capsys):
         (6, cv.MemoryLayout((32, 32), "i * 32 + (i + j) % 32")),
         (8, solved(8).replace("xor", "down")),
         (10, kernel("float v = x[0]; for (int n = 1; n < 20; ++n) v = fmaxf(v, x[n]); if (!threadIdx.x) *y = v;")),
+        (10, solved(10).replace("v = fmaxf(v, other)", "v = other > v ? other : v")),
         (13, kernel("""float v = x[threadIdx.x] + x[threadIdx.x + 32];
                        for (int d = 1; d < 32; d *= 2) v += __shfl_xor_sync(~0u, v, d);
                        if (threadIdx.x == 5) *y = v;""")),
