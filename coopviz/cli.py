@@ -95,9 +95,15 @@ def _check(flags: argparse.Namespace) -> int:
         text = "\n".join(
             repr(t if isinstance(t, Result) else report) for t, report in zip(things, reports, strict=True)
         )
+        text += "\nEach layout was checked alone; --diff compares the two." * _is_a_pair(things)
     encoding = sys.stdout.encoding or "utf-8"
     print(text.rstrip().encode(encoding, "backslashreplace").decode(encoding))
     return STATUS[cv.check(reports).verdict]
+
+
+def _is_a_pair(things: list[Any]) -> bool:
+    """Two layouts of one shape, as in a compiler's message about a conflict."""
+    return len(things) == 2 and all(isinstance(t, cv.Layout) and t.shape == things[0].shape for t in things)
 
 
 def _things(flags: argparse.Namespace) -> list[Any]:

@@ -60,6 +60,7 @@ def photograph(browser, name, thing, theme, target):
     with tempfile.TemporaryDirectory() as folder:
         page_file = cv.save(thing, Path(folder) / "page.html", theme=theme)
         with tab(browser, page_file, viewport={"width": 1100, "height": 900}) as page:
+            page.add_style_tag(content="body { padding: 14px 20px !important }")
             page.wait_for_timeout(1500)
             if name == "layout":
                 Picture(page).point(0, 9 * 32 + 11)

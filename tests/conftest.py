@@ -1,6 +1,7 @@
 import functools
 
 import pytest
+from browser import chromium
 
 
 @functools.cache
@@ -16,3 +17,9 @@ def has_gpu():
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not has_gpu():
         pytest.skip("needs CuPy and an NVIDIA GPU")
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as started:
+        yield started

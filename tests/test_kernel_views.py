@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from browser import Picture, chromium, tab
+from browser import Picture, tab
 
 import coopviz as cv
 from coopviz.views import sweeps
@@ -11,12 +11,6 @@ from coopviz.workflows.run import Run
 
 HIP_MASK = "0xffffull << (threadIdx.x % warpSize / size * size)"
 HOSTILE = "<img src=x onerror=alert(1)> %{z} $x$ </script>"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as started:
-        yield started
 
 
 def filled(figure, grid):

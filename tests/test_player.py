@@ -2,7 +2,7 @@ import contextlib
 
 import numpy as np
 import pytest
-from browser import chromium, jupyter_lab, open_notebook, tab, write_notebook
+from browser import jupyter_lab, open_notebook, tab, write_notebook
 
 import coopviz as cv
 from coopviz.views import steps
@@ -39,12 +39,6 @@ def rows(source=ROWS):
 
 def steps_on(trace, line):
     return [n for n, step in enumerate(trace._steps) if step.line == line]
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as started:
-        yield started
 
 
 @pytest.fixture

@@ -23,11 +23,20 @@ STORED = {  # the stored format: keys may be added, and none may go or change it
     "covers": "loop buffer indices touched loop_cells buffer_cells",
     "banks": "layout memory dtype vector lanes_per_phase ways passes phases bank cell_ways worst",
     "proof": "claim method counterexample settled",
+    "block": "x y z warp_size",
+    "tiles": "block size masks given wrong trace",
+    "kernel": "source block grid shared_bytes cluster cooperative name arch tilelang expect",
+    "trace": "kernel arrays",
+    "sweep": "ranges cases",
 }
 
 
 def test_json_keeps_its_format():
-    for thing in samples(HOSTILE).values():
+    kernel = cv.coop_reduce("lanes", 4, size=2)
+    swept = cv.sweep(cv.Block, {"x": [0, 2]}, progress=False)
+    others = [cv.Block(4, 2), cv.tiles(8, 4, mask="15"), kernel, cv.simulate(kernel), swept]
+    assert json.loads(to_json(kernel))["data"]["expect"]["output_groups"] == [0, -1, 1, -1]
+    for thing in [*samples(HOSTILE).values(), *others]:
         record, report = json.loads(to_json(thing)), cv.check(thing)
         assert list(record) == ["schema", "kind", "subject", "verdict", "findings", "data"]
         assert (record["schema"], record["subject"], record["verdict"]) == (1, report.subject, report.verdict)

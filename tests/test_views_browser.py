@@ -4,19 +4,13 @@ import json
 import shutil
 
 import pytest
-from browser import Picture, chromium, command, jupyter_lab, open_notebook, tab, write_notebook
+from browser import Picture, command, jupyter_lab, open_notebook, tab, write_notebook
 from samples import HOSTILE, mma, samples
 from support import ROOT
 
 import coopviz as cv
 
 LIT = [20, 27, 38, 255]
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as opened:
-        yield opened
 
 
 def held(thread):

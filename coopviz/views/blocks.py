@@ -36,7 +36,8 @@ def draw_block(block: Block) -> Page:
         hover=hover,
         heading="thread {cell}",
         link="thread",
-        title="by threadIdx" + ", a panel for each z" * (block.z > 1),
+        title="by threadIdx",
+        panel="z = {}",
         axes=("y", "x"),
     )
     rank = f"x + {block.x}·y" + f" + {block.x * block.y}·z" * (block.z > 1)

@@ -148,7 +148,9 @@ def _headings(grid: Grid, x: str, y: str, height: float, width: float) -> list[d
             down, across = divmod(panel, grid.panels[1])
             index = ", ".join(map(str, np.unravel_index(panel, grid.shape[:-2])))
             at = across * grid.pitch[1] - 0.5, (down + 1) * grid.pitch[0] - grid.shape[-2] - 0.5
-            notes.append(note(f"[{index}, :, :]", *at, xref=x, yref=y, xanchor="left", yanchor="bottom", font=SMALL))
+            notes.append(
+                note(grid.panel.format(index), *at, xref=x, yref=y, xanchor="left", yanchor="bottom", font=SMALL)
+            )
     return notes
 
 

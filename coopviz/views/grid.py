@@ -54,6 +54,7 @@ class Grid:
     rows: Sequence[str] = ()  # a name for each row, in place of its number
     columns: Sequence[str] = ()
     axes: tuple[str, str] = ("", "")  # what rows and columns are
+    panel: str = "[{}, :, :]"  # a panel's heading, around its leading indices
     cell: tuple[int, int] = (28, 64)  # the largest height and width of a cell, in pixels
     height: int = 704  # the most pixels for all rows
     opens: bool = False  # a click on cell n opens section n of the page's `Sections(picked=True)`

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from coopviz.errors import InputError
-from coopviz.model.kernel import Kernel
+from coopviz.model.kernel import Expect, Kernel
 from coopviz.model.layout import Layout, MemoryLayout
 from coopviz.model.report import Drawable, Report, Result
 from coopviz.workflows.check import check
@@ -61,6 +61,8 @@ def _attributes(value: Any) -> dict[str, Any]:
     stored = Kernel if isinstance(value, Kernel) else value  # what a generated kernel adds is not part of the format
     names = [field.name for field in dataclasses.fields(stored) if field.name[0] != "_" and field.name != "report"]
     members = {name: getattr(value, name) for name in names + _DERIVED.get(type(value).__name__, "").split()}
+    if isinstance(value, Expect) and type(value) is not Expect:  # groups of threads, which no axis describes
+        members |= dict(zip(("element_groups", "output_groups"), value._groups(), strict=True))
     return {name: _plain(member() if inspect.ismethod(member) else member) for name, member in members.items()}
 
 
@@ -101,7 +103,8 @@ def _markdown(thing: Drawable) -> str:
         blocks.append(f"- **{finding.severity}** `{finding.code}`: {_literal(str(finding).partition('] ')[2])}")
         if finding.witness and finding.severity != "note":
             witness = json.dumps(finding.witness)
-            blocks[-1] += f"\n  - witness: {_literal(witness[:400] + '...' * (len(witness) > 400))}"
+            shown = re.sub("[`<]", lambda sign: f"\\u{ord(sign[0]):04x}", witness[:400])  # still JSON, and no markup
+            blocks[-1] += f"\n  - witness: `{shown}{'...' * (len(witness) > 400)}`"
     if isinstance(thing, Result):
         blocks += [_fenced("\n".join(details))] if (details := thing._details()) else []
     elif isinstance(thing, Layout | MemoryLayout):
