@@ -9,7 +9,13 @@ from typing import Any
 _EXCERPT = 50  # characters shown on each side of the place
 
 
-class InputError(ValueError):
+class _Explained(Exception):
+    def _render_traceback_(self) -> list[str]:
+        """IPython shows this in place of a traceback through the package: the message says it all."""
+        return [f"{type(self).__name__}: {self}"]
+
+
+class InputError(_Explained, ValueError):
     """Input that cannot be used. With `text` and `position`, the message repeats the line and points at the place."""
 
     def __init__(self, message: str, text: str | None = None, position: int = 0) -> None:
@@ -17,7 +23,7 @@ class InputError(ValueError):
         super().__init__(message if text is None else _pointing(message, text, position))
 
 
-class NoGpuError(RuntimeError):
+class NoGpuError(_Explained, RuntimeError):
     """A call needs CuPy and an NVIDIA GPU, and this machine lacks one of them."""
 
 

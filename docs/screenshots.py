@@ -16,7 +16,8 @@ sys.path.insert(0, str(ROOT / "tests"))
 from browser import Picture, chromium, tab  # noqa: E402
 
 ACCUMULATOR = (
-    "acc: Fragment((16, 32) -> (4,), replicate: 1, thread: 128, forward_thread: _j // 8 * 32 + _i % 8 * 4 + _j % 8 // 2,"
+    "acc: Fragment((16, 32) -> (4,), replicate: 1, thread: 128,"
+    " forward_thread: _j // 8 * 32 + _i % 8 * 4 + _j % 8 // 2,"
     " forward_index: (_i // 8 * 2 + _j % 2,), thread_range: I.Range(0, 128))"
 )
 TWO_WARPS = """\
