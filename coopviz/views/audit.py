@@ -32,6 +32,7 @@ def draw_audit(audit: Audit, *, color: str | None = None) -> Page:
     faulty = [each for each in barriers + drawn if each.report and each.report.verdict == "faulty"]
     first = (_clash(audit, color) or faulty or drawn)[:1]
     rest = {title: [each for each in pages if id(each) not in map(id, first)] for title, pages in groups.items()}
+    first = [replace(each, report=None) for each in first] if faulty else first  # the audit's heading has said it
     message = [preformatted(audit.error)] if audit.error else []
     sections = [Sections(pages, title=title) for title, pages in rest.items() if pages]
     counts = plural(len(audit.layouts), "layout"), plural(len(audit.reductions), "reduction")
