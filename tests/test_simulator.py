@@ -284,3 +284,55 @@ def test_integer_expressions_agree_with_a_real_compiler(tmp_path):
     trace = cv.simulate(cv.Kernel(function.replace("void", "__global__ void"), 1), args)
     assert trace.verdict == "ok", trace
     assert trace.arrays["y"].tolist() == list(map(int, real))
+
+
+MISCOUNTING = "#include <cuda.h>\nconstexpr int half = 32;  // größe\n" + ROWS.replace("t + 32", "t + half - 1")
+MARGINS = [
+    "{:6}\t",
+    "{:3} | ",
+    "{}: ",
+    "> ",
+    "+",
+    "E   ",
+    "[rank0]: ",
+    "2025-01-02T10:11:{:02}.5Z ",
+    "k.cu:{}:",
+    "    ",
+]
+AROUND = [
+    ("Here's my kernel (it's wrong):\n```cuda\n", "\n```\n# if so, why? {"),
+    ("$ python a.py\n[INFO]: the source is ", '\nTraceback (most recent call last):\n  File "a.py", line 3'),
+    ('import cupy\nsource = r"""', '"""\nkernel = cupy.RawKernel(source, "rows")'),
+    ("\ufeff", "\r\nint main() { std::vector<float> x(64); rows<<<1, 64>>>(x.data(), nullptr); }"),
+]
+
+
+def found_in(paste):
+    trace = cv.simulate(cv.Kernel(paste, 64, expect=cv.Expect("sum", 64, 0)))
+    return [(finding.code, finding.line) for finding in trace.findings]
+
+
+@pytest.mark.parametrize("margin", MARGINS)
+def test_a_margin_is_ignored(margin):
+    paste = "\n".join(margin.format(k) + line for k, line in enumerate(MISCOUNTING.split("\n"), 1))
+    assert found_in(paste) == [("missing", 11), ("repeated", 10)]
+
+
+@pytest.mark.parametrize(("before", "after"), AROUND)
+def test_text_around_the_code_is_ignored_and_its_lines_count(before, after):
+    above = before.count("\n")
+    assert found_in(before + MISCOUNTING + after) == [("missing", 11 + above), ("repeated", 10 + above)]
+
+
+@pytest.mark.parametrize(("old", "new", "sign", "line"), [("s[64];", "s[64]", ";", 2), ("= v;\n}", "= v;", "}", 9)])
+def test_a_missing_sign_is_named(old, new, sign, line):
+    finding = cv.simulate(rows(1, old, new)).findings[0]
+    assert (finding.severity, finding.line) == ("unknown", line)
+    assert f"`{sign}` seems to be missing" in finding.message
+
+
+def test_unsigned_numbers_are_their_own_magnitudes():
+    source = "__global__ void k(const unsigned* x, unsigned* y) { *y = __reduce_max_sync(~0u, x[threadIdx.x]); }"
+    for kind, right in (("unsigned", True), ("int", False)):
+        kernel = cv.Kernel(source.replace("unsigned", kind), 32, expect=cv.Expect("absmax", 32, 0))
+        assert (cv.simulate(kernel).verdict == "ok") == right

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import pytest
-from support import DATA
+from support import DATA, rows
 
 import coopviz as cv
 
@@ -125,3 +125,21 @@ def test_correct_kernel_is_ok_and_gives_numpys_numbers(case):
 def test_broken_kernel_is_faulty(case, old, new, code):
     trace = case.simulate(old, new)
     assert code in {finding.code for finding in trace.findings if finding.severity == "fault"}, trace
+
+
+def versions():
+    """Each kernel of the list as it stands and after each of its edits, with the faults that it must get."""
+    for row in rows("own_kernels/expected.jsonl"):
+        for k, edit in enumerate([("", "", row["faults"]), *row["edits"]]):
+            yield pytest.param(row, *edit, id=f"{row['file']}-{k}")
+
+
+@pytest.mark.parametrize(("row", "old", "new", "faults"), list(versions()))
+def test_listed_kernel_gets_its_verdict_and_codes(row, old, new, faults):
+    source = (DATA / "own_kernels" / row["file"]).read_text(encoding="utf-8")
+    assert old in source
+    block = cv.Block(*row["block"], warp_size=row["warp_size"])
+    expect = cv.Expect(row["op"], row["shape"], row["axis"], input="x", output="y")
+    trace = cv.simulate(cv.Kernel(source.replace(old, new), block, expect=expect, **row["launch"]), row["args"])
+    assert trace.verdict == ("faulty" if faults else "ok"), trace
+    assert set(faults) <= {finding.code for finding in trace.findings}, trace

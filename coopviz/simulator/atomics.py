@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from coopviz.simulator.ctype import Scalar
-from coopviz.simulator.machine import Action, Machine
-from coopviz.simulator.memory import ARRAY_SHIFT, RANK_SHIFT
-from coopviz.simulator.provenance import Data, Op, filled, opaque, spread
+from coopviz.simulator.machine import Action
+from coopviz.simulator.provenance import Data, Op, filled, opaque
 from coopviz.simulator.values import Place, Value
 
 if TYPE_CHECKING:
@@ -27,7 +26,10 @@ def _pick(data: Data, at: np.ndarray) -> Data:
     return data[0][at] if data[0].ndim else data[0], None if data[1] is None else data[1][at]
 
 
-def atomic_update(c: Emitter, operation: str, target: Place, operands: list[Value], result: Place) -> Action:
+def atomic_update(
+    c: Emitter, operation: str, target: Place, operands: list[Value], result: Place, used: bool
+) -> Action:
+    """The old value goes to `result`. A thread that has not `used` it has learnt nothing from the cell."""
     machine, kind = c.machine, target.type
     assert isinstance(kind, Scalar)
     combine = c.combiner(_OPERATORS[operation], kind) if operation in _OPERATORS else None
@@ -63,7 +65,9 @@ def atomic_update(c: Emitter, operation: str, target: Place, operands: list[Valu
 
     def update(threads: np.ndarray) -> None:
         pointer, given = target.address.run(threads), [operand.run(threads) for operand in operands]
-        cell, turn = _turns(machine, spread(pointer[0], threads), threads)
+        cells = machine.accesses.cells(threads, pointer)
+        cell, turn = _turns(cells)
+        machine.spend(16)
         numbers, loaded = machine.accesses.load(threads, pointer, kind.dtype, how)
         tags = filled(loaded, threads)
         held, held_tags = np.zeros_like(numbers), np.zeros_like(tags)  # by cell
@@ -75,7 +79,11 @@ def atomic_update(c: Emitter, operation: str, target: Place, operands: list[Valu
             held[cell[at]], held_tags[cell[at]] = new[0], filled(new[1], at)
         machine.accesses.store(threads, pointer, _lean(held[cell], held_tags[cell]), how)
         c.storer(result, Value(kind, lambda _: _lean(numbers, tags)))(threads)
-        machine.ordering.take_turns(threads, turn, (numbers == given[0][0]) | (operation != "CAS"))
+        wrote = (numbers == given[0][0]) | (operation != "CAS")
+        machine.ordering.release(threads[wrote], cells[wrote], turn[wrote])
+        if used:
+            machine.ordering.acquire(threads, cells, turn)
+        machine.ordering.pass_time(int(turn.max()))
 
     return update
 
@@ -84,15 +92,8 @@ def _lean(numbers: np.ndarray, tags: np.ndarray) -> Data:
     return numbers, tags if np.count_nonzero(tags) else None
 
 
-def _turns(machine: Machine, addresses: np.ndarray, threads: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For each thread, a number for the cell that it updates, and its place in the queue for that cell."""
-    shared = np.isin(addresses >> ARRAY_SHIFT, [memory.number for memory in machine.accesses.shared])
-    blocks, ranks = machine.threads.block[threads], (addresses >> RANK_SHIFT) % 32 * shared
-    owners = np.where(ranks > 0, blocks - blocks % machine.threads.cluster + ranks - 1, blocks) * shared
-    cells = addresses - (ranks << RANK_SHIFT)
-    order = np.lexsort((cells, owners))
-    first = np.r_[True, (np.diff(cells[order]) != 0) | (np.diff(owners[order]) != 0)]
-    cell, turn = np.empty((2, len(threads)), np.int64)
-    cell[order] = np.cumsum(first) - 1
-    turn[order] = np.arange(len(threads)) - np.flatnonzero(first)[cell[order]]
-    return cell, turn
+def _turns(cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each thread, its cell counted from 0, and its place in the queue for that cell."""
+    order, turn = np.argsort(cells, kind="stable"), np.empty(len(cells), np.int64)
+    turn[order] = np.arange(len(cells)) - np.searchsorted(cells[order], cells[order])
+    return np.unique(cells, return_inverse=True)[1], turn

@@ -109,7 +109,9 @@ class Barriers:
         full = np.where(whole, ((times > 0) | gone).all(axis=1), (counts > 0) & (arrived >= counts))
         joined = here & came.ravel()[t.warp]
         leaving = joined & full[t.block]
-        if len(who := np.flatnonzero(leaving & (~whole & (arrived > counts))[t.block])):
+        crowded = ~whole & (arrived > counts)
+        if len(who := np.flatnonzero(leaving & crowded[t.block])):
+            machine.ordering.sync_lanes(who, machine.warps.all_lanes)  # each warp is sure to meet only itself
             count = counts[t.block[who[0]]]
             message = f"{_name(barrier, count)} waits for {count} threads, but {t.doing(who, 'reach')} it together"
             self._fault(who, f"{message}, so chance decides which of them meet", count=count)
@@ -117,7 +119,7 @@ class Barriers:
             self._check_alignment(leaving & self.aligned, whole)
             times = np.where(gone & whole[:, None], machine.ordering.now, times) * full[:, None]
             waited = (joined & ~self.passing).reshape(*came.shape, -1).any(axis=2)
-            machine.ordering.sync_warps(times, waited & full[:, None])
+            machine.ordering.sync_warps(times, waited & (full & ~crowded)[:, None])
             early[full] = 0
         passing = joined & self.passing & ~leaving
         early.ravel()[t.warp[passing]] = machine.ordering.now

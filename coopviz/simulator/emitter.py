@@ -38,7 +38,7 @@ class Emitter(Arithmetic, ABC):
         super().__init__(machine)
         self.draft: Draft = []
         self.line = 0
-        self.scope = Scope()
+        self.scope = self.library = Scope()
         self.effort = 0
 
     @abstractmethod

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import re
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -30,14 +31,15 @@ from coopviz.simulator.ctype import (
 from coopviz.simulator.emitter import NO_VALUE, Label, Operand
 from coopviz.simulator.limits import Unsupported
 from coopviz.simulator.names import IDENTIFIERS, OWNER, TEMPLATE_IDS, Declared
-from coopviz.simulator.syntax import captures, child, children, refusal, text
+from coopviz.simulator.syntax import child, children, descendants, refusal, text
 from coopviz.simulator.values import Place, Value, constant
 
 _NAMES = (*IDENTIFIERS, *TEMPLATE_IDS, "qualified_identifier")
 _CASTS = ("static_cast", "reinterpret_cast", "const_cast")
 _WORDS = {"and": "&&", "or": "||", "xor": "^", "bitand": "&", "bitor": "|", "not_eq": "!="}
 _INTEGER = re.compile(r"(0x[\da-f]+|0b[01]+|\d{1,30})([ul]*)")
-_FLOAT = re.compile(r"(0x[\da-f.]+p[+-]?\d{1,3}|(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?)([fl]?)")
+_FLOAT = re.compile(r"(0x[\da-f.]+p[+-]?\d{1,4}|(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?)([fl]?)")
+_ZERO = re.compile(r"0(?:\.0*[fF]?)?")
 _HARMLESS = re.compile(r"[\w.\s]+(?:(?:[-+<>]|[<>!=]=)[\w.\s]+)*")  # no call, assignment or access to memory
 _SAME_NUMBER = ("to_half", "to_nv_bfloat16")  # methods of CUTLASS's 16-bit floats
 
@@ -53,8 +55,9 @@ def _literal(spelling: str) -> Value | None:
             if allowed and number < 2 ** (8 * kind.size - (not unsigned)):
                 return constant(kind, number)
     elif match := _FLOAT.fullmatch(spelling):
-        real = float.fromhex(match[1]) if spelling.startswith("0x") else float(match[1])
-        return constant(ctype.FLOAT if match[2] == "f" else ctype.DOUBLE, real)
+        with suppress(OverflowError):
+            real = float.fromhex(match[1]) if spelling.startswith("0x") else float(match[1])
+            return constant(ctype.FLOAT if match[2] == "f" else ctype.DOUBLE, real)
     return None
 
 
@@ -62,6 +65,13 @@ def _bare(node: Node) -> Node:
     while node.type in ("parenthesized_expression", "condition_clause") and node.named_child_count == 1:
         node = node.named_children[0]
     return node
+
+
+def _is_used(node: Node) -> bool:
+    """Whether anything takes the value of an expression."""
+    parent = node.parent or node
+    dropped = parent.type in ("expression_statement", "for_statement")
+    return not dropped or node == parent.child_by_field_name("condition")
 
 
 def _is_object(operand: Any) -> bool:
@@ -239,19 +249,23 @@ class Expressions(Calls):
         return self.load(result)
 
     def selection(self, condition: Node, sides: list[Node]) -> Value | None:
-        """The max or min, if `condition` compares the two `sides` and they have no effects."""
+        """The max or min, if `condition` compares the two `sides` and they have no effects; likewise the magnitude."""
         condition = _bare(condition)
         operator = text(condition.child_by_field_name("operator"))
         if condition.type != "binary_expression" or operator not in ("<", ">", "<=", ">="):
             return None
         compared = [child(condition, "left"), child(condition, "right")]
-        spellings = ["".join(text(_bare(node)).split()) for node in (*compared, *sides)]
-        if sorted(spellings[:2]) != sorted(spellings[2:]):
+        left, right, *chosen = ("".join(text(_bare(node)).split()) for node in (*compared, *sides))
+        positive, negative = chosen if ">" in operator else reversed(chosen)
+        magnitude = _ZERO.fullmatch(right) and positive == left and negative in (f"-{left}", f"-({left})")
+        if sorted([left, right]) != sorted(chosen) and not magnitude:
             return None
         (a, b), effects = self.aside(lambda: [self.expression(node) for node in compared])
-        if effects or not isinstance(a.type, Scalar) or a.type != b.type:
+        if effects or not isinstance(a.type, Scalar):
             return None
-        return self.selected(operator, self.read(a), self.read(b), first=spellings[0] == spellings[2])
+        if magnitude:
+            return self.unary("abs", self.read(a))
+        return self.selected(operator, self.read(a), self.read(b), left == chosen[0]) if a.type == b.type else None
 
     def _on_conditional(self, node: Node) -> Operand:
         sides = [child(node, "consequence"), child(node, "alternative")]
@@ -300,16 +314,14 @@ class Expressions(Calls):
         if operator != "=":
             source = self._operate(operator[:-1], target, source)
         self.initialise(target, self.construct(target.type, source) if isinstance(source, list) else source)
-        if node.parent is not None and node.parent.type != "expression_statement" and isinstance(source, Value):
+        if _is_used(node) and isinstance(source, Value):
             return source if source.constant is not None and source.type == target.type else target
         return target
 
     def _on_update(self, node: Node) -> Operand:
         target, operator = self._target(child(node, "argument")), child(node, "operator")
         value = self.read(target)
-        used = node.parent is not None and node.parent.type not in ("expression_statement", "for_statement")
-        used = used or (node.parent is not None and node == node.parent.child_by_field_name("condition"))
-        if postfix := used and operator.start_byte > node.start_byte:
+        if postfix := _is_used(node) and operator.start_byte > node.start_byte:
             value = self.frozen(value)
         self.store(target, self.binary(text(operator)[0], value, constant(INT, 1)))
         return value if postfix else target
@@ -320,7 +332,7 @@ class Expressions(Calls):
         by_reference = set(re.findall(r"&\s*(\w+)", text(listed)))
         copied = {text(name) for name in children(listed, "identifier")}
         if "=" in map(text, children(listed, "lambda_default_capture")):
-            copied = {text(name) for name in captures("(identifier) @name", child(node, "body")).get("name", [])}
+            copied = {text(name) for name in descendants(child(node, "body"), "identifier")}
         if children(listed, "lambda_capture_initializer"):
             raise refusal(listed)
         for name in sorted(copied - by_reference):
@@ -357,14 +369,14 @@ class Expressions(Calls):
             named = self._with_associated(named, arguments)
         if not isinstance(named, Overloads):
             raise Unsupported(f"a call of `{text(callee):.60}`")
-        return self._call(named, arguments, this)
+        return self._call(named, arguments, this, used=_is_used(node))
 
-    def _call(self, overloads: Overloads, arguments: list[Any], this: Place | None) -> Operand:
+    def _call(self, overloads: Overloads, arguments: list[Any], this: Place | None, used: bool) -> Operand:
         match, intrinsic = self.choose(overloads, arguments), intrinsics.TABLE.get(overloads.name)
         is_method = match is not None and OWNER in match.function.scope.names
         if match and (intrinsic is None or is_method or match.cost[0] == EXACT):
             return self.inline(match, arguments, this)
         if intrinsic and len(arguments) in intrinsic.arity and not any(isinstance(a, list) for a in arguments):
-            return intrinsic.compile(self, intrinsics.Call(overloads.name, arguments, overloads.arguments))
+            return intrinsic.compile(self, intrinsics.Call(overloads.name, arguments, overloads.arguments, used))
         types = ", ".join(ctype.describe(decayed(a.type)) if hasattr(a, "type") else "{...}" for a in arguments)
         raise Unsupported(f"the call {overloads.name}({types})")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import ml_dtypes
@@ -26,7 +26,8 @@ if TYPE_CHECKING:
 class Call:
     name: str
     arguments: list[Operand]
-    template: tuple[Any, ...] = ()
+    template: tuple[Any, ...]
+    used: bool  # whether anything takes its result
 
 
 Compile = Callable[["Calls", Call], Operand]
@@ -182,17 +183,17 @@ def _atomic(c: Calls, call: Call) -> Operand:
         raise Unsupported(f"{call.name} with {len(call.arguments)} arguments")
     if isinstance(target.type, Struct) and operation == "Add" and operands[0].type == target.type:
         source = c.pinned(operands[0])
-        olds = [_update(c, operation, c.member(target, f), [c.member(source, f)]) for f in target.type.fields]
+        olds = [_update(c, call, c.member(target, f), [c.member(source, f)]) for f in target.type.fields]
         return c.construct(target.type, olds)
-    return _update(c, operation, target, operands)
+    return _update(c, call, target, operands)
 
 
-def _update(c: Calls, operation: str, target: Place, operands: list[Any]) -> Value:
-    kind = target.type
+def _update(c: Calls, call: Call, target: Place, operands: list[Any]) -> Value:
+    operation, kind = ATOMICS[call.name], target.type
     if not isinstance(kind, Scalar) or (kind.is_float and operation in ("And", "Or", "Xor")):
         raise Unsupported(f"atomic{operation} on a {ctype.describe(kind)}")
     old = c.variable(kind)
-    c.emit(atomic_update(c, operation, target, [c.scalar(operand, kind) for operand in operands], old))
+    c.emit(atomic_update(c, operation, target, [c.scalar(operand, kind) for operand in operands], old, call.used))
     return c.load(old)
 
 
@@ -283,6 +284,15 @@ def _vote(c: Calls, call: Call) -> Operand:
     return c.convert(c.binary("!=" if "any" in call.name else "==", lanes, constant(INT, 0)), INT)
 
 
+@intrinsic(["__match_any", "__match_any_sync"], 1, 2)
+def _match(c: Calls, call: Call) -> Operand:
+    (mask, rest), warps = _mask(c, call), c.machine.warps
+    if len(rest) != 1:
+        raise Unsupported(f"{call.name} with {len(call.arguments)} arguments")
+    lanes = _meeting(c, c.read(*rest), ULONG, lambda t: warps.meet(call.name, t, mask.run(t), warps.match))
+    return c.convert(lanes, ULONG if c.machine.hip else UINT)
+
+
 _REDUX = {"add": "+", "min": "min", "max": "max", "and": "&", "or": "|", "xor": "^"}
 
 
@@ -312,29 +322,32 @@ def _syncwarp(c: Calls, call: Call) -> Operand:
 # Barriers
 
 
-def barrier(c: Calls, number: Value, count: Value, *, aligned: bool = True, wait: bool = True) -> Operand:
-    number, count, arrive = c.convert(number, INT), c.convert(count, INT), c.machine.barriers.arrive
-    c.emit(
-        lambda threads: arrive(
-            threads, numbers_of(number, threads), numbers_of(count, threads), aligned=aligned, wait=wait
-        )
-    )
+@intrinsic(["__barrier"], 4)
+def _barrier(c: Calls, call: Call) -> Operand:
+    """__barrier(id, count, aligned, wait), with the ids and counts of barriers.py."""
+    number, count, *options = (c.scalar(argument, INT) for argument in call.arguments)
+    (aligned, wait), arrive = (bool(option.constant) for option in options), c.machine.barriers.arrive
+    c.emit(lambda t: arrive(t, numbers_of(number, t), numbers_of(count, t), aligned=aligned, wait=wait))
     return NO_VALUE
 
 
-_BARRIERS = {"__syncthreads": 0, "__cluster_barrier": barriers.CLUSTER, "__grid_barrier": barriers.GRID}
+@intrinsic(["__syncthreads"], 0)
+def _syncthreads(c: Calls, call: Call) -> Operand:
+    return _barrier(c, replace(call, arguments=[constant(INT, number) for number in (0, barriers.WHOLE, True, True)]))
 
 
-@intrinsic(_BARRIERS, 0)
-def _whole_barrier(c: Calls, call: Call) -> Operand:
-    return barrier(c, constant(INT, _BARRIERS[call.name]), constant(INT, barriers.WHOLE))
+@intrinsic(["__barrier_id"], 1)
+def _barrier_id(c: Calls, call: Call) -> Operand:
+    """Its argument, checked to be one of a block's barriers."""
+    number = c.scalar(call.arguments[0], UINT)
 
+    def check(threads: np.ndarray) -> None:
+        if len(who := threads[numbers_of(number, threads) >= barriers.NAMED]):
+            message = f"{c.machine.threads.doing(who, 'name')} a barrier other than the block's 0-15"
+            c.machine.recorder.find("barrier", "fault", message, who)
 
-@intrinsic(["__tile_barrier"], 2)
-def _tile_barrier(c: Calls, call: Call) -> Operand:
-    """The tile's number in its block, and its size."""
-    tile, size = map(c.read, call.arguments)
-    return barrier(c, c.binary("+", tile, constant(INT, barriers.NAMED)), size, aligned=False)
+    c.emit(check)
+    return number
 
 
 # For the libraries

@@ -7,6 +7,7 @@ MAX_BYTES = 2**29  # of simulated memory and its bookkeeping
 MAX_VALUES = 2**24  # with a provenance
 MAX_EXPANSION = 4_000_000  # characters that the preprocessor handles
 MAX_SYNTAX = 150_000  # expressions and names, once calls are inlined
+MAX_FLAGS = 2**11  # cells that are written atomically after a fence
 MAX_DEPTH = 40  # of nested calls
 
 
@@ -16,6 +17,18 @@ class Unsupported(Exception):
     def __init__(self, construct: str, line: int | None = None) -> None:
         super().__init__(construct)
         self.line = line
+
+    @property
+    def sentence(self) -> str:
+        return f"{self} is outside what the simulator supports"
+
+
+class Malformed(Unsupported):
+    """Text that does not read as C++. The message is a whole sentence."""
+
+    @property
+    def sentence(self) -> str:
+        return str(self)
 
 
 class Limit(Exception):

@@ -131,10 +131,6 @@ class Machine:
         self.live &= ~self.threads.lanes(threads)
         return SCATTERED
 
-    def poll(self, threads: np.ndarray) -> None:
-        self.polls += 1
-        self.ordering.acquire(threads)
-
     def undefined(self, cause: str) -> int:
         return self.graph.undefined(cause, self.recorder.line)
 

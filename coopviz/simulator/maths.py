@@ -99,6 +99,9 @@ for _suffix, _kind in (("", UINT), ("ll", ULONG)):
     BITS[f"__ffs{_suffix}"] = _kind, INT, lambda x: _bit_length(x & ~x + 1)
     BITS[f"__clz{_suffix}"] = _kind, INT, lambda x: 8 * x.itemsize - _bit_length(x)
     BITS[f"__brev{_suffix}"] = _kind, _kind, _reversed
+    BITS[f"__builtin_ctz{_suffix}"] = _kind, INT, lambda x: _bit_length(x & ~x + 1) - 1
+    for _builtin, _name in {"popcount": "popc", "ffs": "ffs", "clz": "clz"}.items():
+        BITS[f"__builtin_{_builtin}{_suffix}"] = BITS[f"__{_name}{_suffix}"]
 BITS_OF_TWO: dict[str, tuple[Scalar, Scalar, Callable[..., Any]]] = {
     "__umulhi": (UINT, UINT, lambda a, b: a.astype(np.uint64) * b >> 32),
     "__mulhi": (INT, INT, lambda a, b: a.astype(np.int64) * b >> 32),

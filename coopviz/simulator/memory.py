@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 ARRAY_SHIFT, RANK_SHIFT = 44, 39
 _BITS = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)}
+_BLOCK_SHIFT = 24  # past any offset in shared memory
 _PAGE = 64  # bytes
 
 
@@ -216,6 +217,14 @@ class Accesses:
         old_a, old_b, new_a, new_b = self.renamed[:, threads]
         return numbers, np.where(tags <= 0, tags, np.where(tags == old_a, new_a, np.where(tags == old_b, new_b, tags)))
 
+    def cells(self, threads: np.ndarray, pointer: Data) -> np.ndarray:
+        """A number for what each thread points to. Unlike the address, it tells the blocks' shared arrays apart."""
+        t, addresses = self.machine.threads, spread(pointer[0], threads)
+        shared = np.isin(addresses >> ARRAY_SHIFT, [memory.number for memory in self.shared])
+        blocks, ranks = t.block[threads], (addresses >> RANK_SHIFT) % 32 * shared
+        owners = np.where(ranks > 0, blocks - blocks % t.cluster + ranks - 1, blocks) * shared
+        return addresses - (ranks << RANK_SHIFT) + (owners << _BLOCK_SHIFT)
+
     def _pieces(self, threads: np.ndarray, pointer: Data, size: int, verb: str) -> Iterator[tuple[Memory, Any, list]]:
         """For each array that the pointers reach: the positions in `threads` that stay inside it, and their cells."""
         machine, t = self.machine, self.machine.threads
@@ -304,8 +313,9 @@ class Accesses:
             data = memory.read(parts, dtype)
             flag = kind == "volatile" and dtype.kind in "iub" and memory.is_as_given(data[1])
             memory.touch("poll" if flag else "read" if kind == "volatile" else kind, parts, threads[at])
-            if flag or kind in ("atomic", "poll"):
-                self.machine.poll(threads[at])
+            self.machine.polls += flag or kind in ("atomic", "poll")
+            if flag:
+                self.machine.ordering.acquire(threads[at], self.cells(threads, pointer)[at])
             if isinstance(at, slice):
                 return data
             tags = self._unread(threads) if tags is None else tags
@@ -320,7 +330,7 @@ class Accesses:
         if kind == "volatile":
             kind = "atomic" if tags is None and numbers.dtype.kind in "iub" else "write"
             if kind == "atomic":
-                self.machine.ordering.release(threads)
+                self.machine.ordering.release(threads, self.cells(threads, pointer))
         for memory, at, parts in self._pieces(threads, pointer, numbers.itemsize, "write"):
             who, piece = threads[at], (numbers[at], None if tags is None else tags[at])
             plain = memory.races is not None and kind == "write"

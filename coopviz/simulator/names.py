@@ -40,6 +40,7 @@ OWNER, CONSTRUCTOR, CONVERSION = "(struct)", "(constructor)", "(conversion)"
 IDENTIFIERS = ("identifier", "type_identifier", "namespace_identifier", "field_identifier", "primitive_type")
 TEMPLATE_IDS = ("template_type", "template_function", "template_method")
 _STRUCTS = ("struct_specifier", "class_specifier", "union_specifier")
+_FUNCTION_POINTERS = ("parameter_declaration", "optional_parameter_declaration", "type_descriptor", "type_definition")
 _WRAPPERS = ("dependent_type", "dependent_name")
 
 
@@ -125,7 +126,7 @@ class Names(Emitter):
         first = next(found, None)
         if isinstance(first, Overloads) and not (first.functions and OWNER in first.functions[0].scope.names):
             rest = [f for more in found if isinstance(more, Overloads) for f in more.functions]
-            return Overloads(name, tuple(dict.fromkeys([*first.functions, *rest])))
+            return replace(first, functions=tuple(dict.fromkeys([*first.functions, *rest])))
         if first is not None:
             return first
         if name in ctype.SCALARS or name in ctype.VECTORS:
@@ -185,7 +186,7 @@ class Names(Emitter):
                     raise refusal(declarator)
             elif form == "structured_binding":
                 break
-            elif form == "function" and "parameter_declaration" in node.type:  # a function pointer, as a functor
+            elif form == "function" and node.type in _FUNCTION_POINTERS:  # taken as a functor
                 return Declared(text(innermost(declarator)[0]), AUTO, node.child_by_field_name("default_value"))
             elif form not in ("parenthesized", "attributed", "function"):
                 raise refusal(declarator)

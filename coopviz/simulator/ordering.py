@@ -4,11 +4,22 @@ from __future__ import annotations
 
 from collections import deque
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from coopviz.simulator.limits import MAX_FLAGS, Limit
 from coopviz.simulator.threads import Threads
+
+
+class Release(NamedTuple):
+    """An atomic write after a fence. The arrays have an entry for each thread whose accesses it may publish."""
+
+    whole_grid: bool
+    time: int
+    covered: np.ndarray  # up to when
+    when: np.ndarray  # the flag was written
+    flag: np.ndarray
 
 
 class Ordering:
@@ -22,8 +33,11 @@ class Ordering:
         self.of_cluster = np.zeros(len(threads.blocks), np.int32)
         self.of_grid = 0
         self.fenced: dict[bool, np.ndarray] = {}  # for the grid or the block, up to when a fence covers each thread
-        self.releases: deque[tuple[bool, int, np.ndarray, np.ndarray]] = deque(maxlen=32)  # what was covered, and when
-        self.acquired = np.zeros(warps, np.int32)  # the last atomic that a warp knows of
+        self.releases: deque[Release] = deque(maxlen=32)
+        self.flags: dict[int, int] = {}  # a number from 1 for each cell that was written after a fence
+        self.acquired = np.zeros((warps, 1), np.int32)  # the last write to each flag that a warp knows of
+        self.carried = np.zeros((1, 1), np.int32)  # likewise for the writers of each flag, who pass it on
+        self.rests_on_flags = False
 
     @cached_property
     def of_lanes(self) -> np.ndarray:
@@ -43,10 +57,11 @@ class Ordering:
             return known
         known |= (t.warp[earlier] == warp) & (self.of_lanes[later, t.lane[earlier]] >= times)
         known |= (theirs // t.cluster == mine // t.cluster) & (self.of_cluster[mine] >= times) | (self.of_grid >= times)
-        for whole_grid, time, covered, when in self.releases:
-            released = when[earlier]
-            seen = (released < self.acquired[warp]) & (whole_grid | (theirs == mine))
-            known |= seen & ((times <= covered[earlier]) | (times == time))
+        for whole_grid, time, covered, when, flag in self.releases:
+            seen = (when[earlier] < self.acquired[warp, flag[earlier]]) & (whole_grid | (theirs == mine))
+            published = seen & ((times <= covered[earlier]) | (times == time))
+            self.rests_on_flags |= bool((published & ~known).any())
+            known |= published
         return known
 
     def sync_lanes(self, members: np.ndarray, mask: Any) -> None:
@@ -58,12 +73,10 @@ class Ordering:
 
     def sync_warps(self, arrivals: np.ndarray, leaving: np.ndarray) -> None:
         """A barrier completes. Both are (block, warp): when each warp arrived, or 0, and whether it waited."""
-        known = self.of_warps.reshape(*arrivals.shape, -1)
-        came = arrivals > 0
-        pooled = np.maximum((known * came[:, :, None]).max(axis=1), arrivals)
-        known[leaving] = pooled[np.nonzero(leaving)[0]]
-        acquired = self.acquired.reshape(arrivals.shape)
-        acquired[leaving] = (acquired * came).max(axis=1)[np.nonzero(leaving)[0]]
+        for clocks, own in ((self.of_warps, arrivals), (self.acquired, 0)):
+            known = clocks.reshape(*arrivals.shape, -1)
+            pooled = np.maximum((known * (arrivals > 0)[:, :, None]).max(axis=1), own)
+            known[leaving] = pooled[np.nonzero(leaving)[0]]
 
     def _peers(self, threads: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """All threads in the blocks of `threads`, and the nearest of `threads` to each."""
@@ -85,22 +98,36 @@ class Ordering:
         fenced[peers] = np.maximum(fenced[peers], known)
         fenced[threads] = self.now
 
-    def release(self, threads: np.ndarray, turn: np.ndarray | int = 0) -> None:
-        """Atomic writes by `threads` publish what a fence before them covered."""
+    def _flags_at(self, cells: np.ndarray) -> np.ndarray:
+        return np.array([self.flags.get(cell, 0) for cell in cells.tolist()], np.int64)
+
+    def _add_flags(self, cells: np.ndarray) -> None:
+        for cell in np.unique(cells).tolist():
+            self.flags.setdefault(cell, len(self.flags) + 1)
+        if len(self.flags) > MAX_FLAGS:
+            raise Limit(f"the simulator follows at most {MAX_FLAGS:,} cells that are written atomically after a fence")
+        if more := len(self.flags) + 1 - len(self.carried):
+            self.acquired, self.carried = np.pad(self.acquired, ((0, 0), (0, more))), np.pad(self.carried, (0, more))
+
+    def release(self, threads: np.ndarray, cells: np.ndarray, turn: np.ndarray | int = 0) -> None:
+        """Atomic writes by `threads` to `cells` publish what a fence before them covered."""
         for whole_grid, fenced in self.fenced.items():
-            covered, when = np.zeros((2, self.threads.count), np.int32)
+            covered, when, flag = np.zeros((3, self.threads.count), np.int32)
             peers, writers = self._peers(threads)
-            when[threads] = self.now + turn
-            when[peers] = when[writers]
             covered[peers] = fenced[peers] * self.ordered(peers, fenced[peers], writers)
             if covered.any():
-                self.releases.append((whole_grid, self.now, covered, when))
+                self._add_flags(cells)
+                when[threads], flag[threads] = self.now + turn, self._flags_at(cells)
+                when[peers], flag[peers] = when[writers], flag[writers]
+                np.maximum.at(self.carried, flag[threads], self.acquired[self.threads.warp[threads]])
+                self.releases.append(Release(whole_grid, self.now, covered, when, flag))
 
-    def acquire(self, threads: np.ndarray, turn: np.ndarray | int = 0) -> None:
-        np.maximum.at(self.acquired, self.threads.warp[threads], self.now + turn)
+    def acquire(self, threads: np.ndarray, cells: np.ndarray, turn: np.ndarray | int = 0) -> None:
+        """`threads` read `cells` atomically, and so learn what was published through them."""
+        if self.flags:
+            warps, flags = self.threads.warp[threads], self._flags_at(cells)
+            np.maximum.at(self.acquired, warps, self.carried[flags])
+            np.maximum.at(self.acquired, (warps, flags), (self.now + turn) * (flags > 0))
 
-    def take_turns(self, threads: np.ndarray, turn: np.ndarray, wrote: np.ndarray) -> None:
-        """In an atomic update, each thread sees what those before it released."""
-        self.release(threads[wrote], turn[wrote])
-        self.acquire(threads, turn)
-        self.lines += self.lines[-1:] * int(turn.max())
+    def pass_time(self, ticks: int) -> None:
+        self.lines += self.lines[-1:] * ticks

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import ml_dtypes
@@ -25,8 +27,9 @@ _OPERATORS: dict[str, tuple[Op, np.ufunc]] = {
     "xor": (Op.XOR, np.bitwise_xor),
 }
 _COUNTED = (Op.SUM, Op.PROD, Op.XOR)  # for which a repeat matters
-# What lies below a node: another operator, an element as it is, a constant, data that is not followed.
+# What lies below a node: another operator, an element that still has its sign, a constant, data that is not followed.
 _ALTERED, _SIGNED, _WITH_CONSTANT, _HIDDEN = 1, 2, 4, 8
+_MISCOUNTS = ("missing", "repeated", "foreign")  # codes, and attributes of a Tree
 _MAX_PASSES = 256
 
 
@@ -53,6 +56,7 @@ class Outputs:
         self.input, self.output = source.name, target.name
         self._graph, self._threads, self._expect = machine.graph, machine.threads, expect
         self._op, self._function = _OPERATORS[expect.op.removeprefix("abs")]
+        self._of_magnitudes = expect.op.startswith("abs") and arrays[0].dtype.kind not in "ub"
         self._groups, self._wanted = expect._groups()
         self._sizes = np.bincount(self._groups[self._groups >= 0], minlength=self._wanted.max() + 1)
         self._source = source.number
@@ -76,7 +80,10 @@ class Outputs:
             left, right = self._left[rows], self._right[rows]
             if op == Op.ELEMENT:
                 ours = (right == self._source) & (left < len(self._groups))
-                self._element[rows], marks[rows] = np.where(ours, left, -1), np.where(ours, _SIGNED, _ALTERED)
+                self._element[rows], marks[rows] = (
+                    np.where(ours, left, -1),
+                    np.where(ours, _SIGNED * self._of_magnitudes, _ALTERED),
+                )
                 ids = start + np.flatnonzero(ours)
                 low[ids] = high[ids] = self._groups[left[ours]]
                 count[ids], left[:], right[:] = 1, NOTHING, NOTHING
@@ -135,7 +142,7 @@ class Outputs:
         exact = elements.dtype.kind in "iub" and (bitwise or self._numbers.dtype.kind in "iub")
         whole = np.uint64 if elements.dtype.kind == "u" else np.int64
         values = elements[order].astype(whole if exact or bitwise else np.float64)
-        values = np.abs(values) if self._expect.op.startswith("abs") else values
+        values = np.abs(values) if self._of_magnitudes else values
         totals = self._function.reduceat(values, starts)[self._wanted]
         if exact or bitwise:
             return totals.astype(self._numbers.dtype), totals.astype(self._numbers.dtype) == self._numbers
@@ -151,26 +158,34 @@ class Outputs:
         undefined = asked & ~unwritten & (self._roots < 0)
         judged, roots = asked & ~unwritten & ~undefined, np.maximum(self._roots, 0)
         marks, sizes = self._marks[roots], self._sizes[self._wanted]
-        altered = marks & (_ALTERED | _SIGNED * self._expect.op.startswith("abs")) != 0
+        altered = marks & (_ALTERED | _SIGNED) != 0
         roundings = sizes if self._op == Op.PROD else self._depth[roots] if self._op == Op.SUM else 0 * sizes
         self._expected, agrees = self._totals(elements, roundings + 2)
         if self._op in (Op.SUM, Op.PROD) and self._graph.roundoff:  # overflow and underflow are no miscount
             numbers = self._numbers.astype(np.float64)
             agrees |= ~altered & (~np.isfinite(numbers) | (numbers == 0) & (self._op == Op.PROD))
         pure = judged & (self._low[roots] == self._wanted) & (self._high[roots] == self._wanted)
-        right = np.zeros_like(pure)
-        right[pure] = self._complete(roots[pure])
-        if self._op in _COUNTED:
-            right &= (self._count[roots] == sizes) | altered
+        complete = np.zeros_like(pure)
+        complete[pure] = self._complete(roots[pure])
+        right = complete & ((self._count[roots] == sizes) | altered | (self._op not in _COUNTED))
         unproven = judged & altered & (agrees | (marks & _HIDDEN != 0))
         miscounted = judged & ~right & ~unproven
         constant = right & ~altered & (marks & _WITH_CONSTANT != 0)
         differing = right & ~constant & ~agrees & ~unproven
         self.wrong = np.flatnonzero(unwritten | undefined | miscounted | constant | differing)
         self.numbers_agree = bool(agrees[self.wrong].all())
-        kinds = [(unwritten, self._unwritten), (undefined, self._undefined), (miscounted, self._miscounted)]
-        kinds += [(constant, self._constant), (differing, self._differing), (unproven, self._unproven)]
-        return [finding for where, report in kinds if where.any() for finding in report(np.flatnonzero(where))]
+        # The first miscounted entry need not show every way of miscounting, so the first of each sort is looked at too.
+        sorts = ~pure & (self._count[roots] > 0), ~complete & pure, pure & (self._count[roots] >= sizes)
+        samples = sorted({int(np.argmax(miscounted & sort)) for sort in (True, *sorts) if (miscounted & sort).any()})
+        reports: list[tuple[np.ndarray, Callable[[np.ndarray], Iterator[Finding]]]] = [
+            (unwritten, self._unwritten),
+            (undefined, self._undefined),
+            (miscounted, partial(self._miscounted, samples)),
+            (constant, self._constant),
+            (differing, self._differing),
+            (unproven, self._unproven),
+        ]
+        return [finding for where, report in reports if where.any() for finding in report(np.flatnonzero(where))]
 
     def _finding(self, code: str, entries: np.ndarray, message: str, line: int = 0, **witness: Any) -> Finding:
         entry, writer, t = entries[0], self._writers[entries[:1]], self._threads
@@ -186,36 +201,39 @@ class Outputs:
         severity = "unknown" if code == "unsupported" else "fault"
         return Finding(code, severity, message, witness, int(line or self._lines[entry]) or None)  # type: ignore[arg-type]
 
-    def _unwritten(self, entries: np.ndarray) -> list[Finding]:
-        return [
-            self._finding("unwritten", entries, f"no thread writes output{'s' * (len(entries) > 1)} {runs(entries)}")
-        ]
+    def _unwritten(self, entries: np.ndarray) -> Iterator[Finding]:
+        yield self._finding("unwritten", entries, f"no thread writes output{'s' * (len(entries) > 1)} {runs(entries)}")
 
-    def _undefined(self, entries: np.ndarray) -> list[Finding]:
+    def _undefined(self, entries: np.ndarray) -> Iterator[Finding]:
         (cause, line), writer = self._graph.causes[-1 - self._roots[entries[0]]], self._writers[entries[:1]]
         message = f"{self._threads.doing(writer, 'store')} an undefined value in output {entries[0]}"
-        places = (f" (line {self._lines[entries[0]]})", f" (line {line})") if line else ("", "")
-        return [self._finding("undefined", entries, f"{message}{places[0]}: {cause}{places[1]}", line)]
+        if line and line != self._lines[entries[0]]:
+            message, cause = f"{message} (line {self._lines[entries[0]]})", f"{cause} (line {line})"
+        yield self._finding("undefined", entries, f"{message}: {cause}", line)
 
-    def _miscounted(self, entries: np.ndarray) -> list[Finding]:
-        entry = int(entries[0])
-        tree, findings = self.tree(entry, most=0), []
-        sets = {"missing": tree.missing, "repeated": tree.repeated, "foreign": tree.foreign}
-        for code, elements in sets.items():
-            if not len(elements):
-                continue
-            listed, times = f"element{'s' * (len(elements) > 1)} {runs(elements)}", tree.counts[elements]
-            often = f"{times.min():,}" + f" to {times.max():,}" * int(times.max() > times.min())
-            message = {
-                "missing": f"output {entry} lacks {listed}",
-                "repeated": f"output {entry} holds {listed}, {'each ' * (len(elements) > 1)}{often} times",
-                "foreign": f"output {entry} holds {listed}, from outside its group",
-            }[code]
-            line = self._line_of_entry(self._roots[entry], code, elements[0]) if code != "missing" else 0
-            witness = {name: listing[:4096] for name, listing in sets.items()}
-            witness |= {"value": float(self._numbers[entry]), "expected": float(self._expected[entry])}  # type: ignore[dict-item]
-            findings.append(self._finding(code, entries, message, line, **_finite(witness)))
-        return findings
+    def _miscounted(self, samples: list[int], entries: np.ndarray) -> Iterator[Finding]:
+        trees = [self.tree(entry, most=0) for entry in samples]
+        for code in _MISCOUNTS:
+            if tree := next((tree for tree in trees if len(getattr(tree, code))), None):
+                yield self._miscount(code, tree, entries[entries >= tree.output])
+
+    def _miscount(self, code: str, tree: Tree, entries: np.ndarray) -> Finding:
+        entry, elements = tree.output, getattr(tree, code)
+        listed, times = f"element{'s' * (len(elements) > 1)} {runs(elements)}", tree.counts[elements]
+        often = f"{times.min():,}" + f" to {times.max():,}" * int(times.max() > times.min())
+        message = {
+            "missing": f"output {entry} lacks {listed}",
+            "repeated": f"output {entry} holds {listed}{', each' * (len(elements) > 1)} {often} times",
+            "foreign": f"output {entry} holds {listed}, from outside its group",
+        }[code]
+        line = self._line_of_entry(self._roots[entry], code, elements[0]) if code != "missing" else 0
+        witness = {name: getattr(tree, name)[:4096] for name in _MISCOUNTS}
+        return self._finding(code, entries, message, line, **witness, **self._value_and_expected(entry))
+
+    def _value_and_expected(self, entry: int) -> dict[str, Any]:
+        """For a witness. JSON has no infinity and no NaN."""
+        numbers = {"value": float(self._numbers[entry]), "expected": float(self._expected[entry])}
+        return {name: number if np.isfinite(number) else str(number) for name, number in numbers.items()}
 
     def _line_of_entry(self, root: int, code: str, element: int) -> int:
         """The line of the first combine below `root` that repeats `element`, or mixes it with another group."""
@@ -227,13 +245,12 @@ class Outputs:
         nodes = np.flatnonzero(guilty & (self._weights(root)[0] > 0))
         return int(self._graph.line[nodes[0]]) if len(nodes) else 0
 
-    def _constant(self, entries: np.ndarray) -> list[Finding]:
+    def _constant(self, entries: np.ndarray) -> Iterator[Finding]:
         reached = self._weights(self._roots[entries[0]])[0] > 0
-        node = np.argmax(
-            reached & ((self._left == CONSTANT) | (self._right == CONSTANT)) & (np.arange(len(reached)) > NOTHING)
-        )
+        reached[: NOTHING + 1] = False
+        node = np.argmax(reached & ((self._left == CONSTANT) | (self._right == CONSTANT)))
         message = f"output {entries[0]} takes in a constant that is not the identity of {self._expect.op}"
-        return [self._finding("foreign", entries, message, self._graph.line[node])]
+        yield self._finding("foreign", entries, message, self._graph.line[node])
 
     def _alteration(self, entry: int) -> tuple[str, int]:
         """The first step below an entry that is no part of the reduction, and its line."""
@@ -245,24 +262,16 @@ class Outputs:
         named = Op.SUM <= op <= Op.ABS and op != self._op
         return f"a step of {op.name.lower()}" if named else "other arithmetic", int(self._graph.line[nodes[0]])
 
-    def _differing(self, entries: np.ndarray) -> list[Finding]:
-        (step, line), value, expected = (
-            self._alteration(entries[0]),
-            self._numbers[entries[0]],
-            self._expected[entries[0]],
-        )
-        message = (
-            f"output {entries[0]} is {float(value):.9g}, but the {self._expect.op} of its elements is {expected:.9g}"
-        )
-        witness = _finite({"value": float(value), "expected": float(expected)})
-        return [
-            self._finding("differs", entries, message + f": they pass through {step}" * bool(step), line, **witness)
-        ]
+    def _differing(self, entries: np.ndarray) -> Iterator[Finding]:
+        entry, (step, line) = entries[0], self._alteration(entries[0])
+        message = f"output {entry} is {float(self._numbers[entry]):.9g}, but the {self._expect.op} of its elements is"
+        message += f" {self._expected[entry]:.9g}" + f": they pass through {step}" * bool(step)
+        yield self._finding("differs", entries, message, line, **self._value_and_expected(entry))
 
-    def _unproven(self, entries: np.ndarray) -> list[Finding]:
+    def _unproven(self, entries: np.ndarray) -> Iterator[Finding]:
         step, line = self._alteration(entries[0])
         message = f"output {entries[0]} is made with {step or 'other arithmetic'}, not by {self._expect.op} alone"
-        return [self._finding("unsupported", entries, f"{message}, so its elements cannot be counted", line)]
+        yield self._finding("unsupported", entries, f"{message}, so its elements cannot be counted", line)
 
     def _weights(self, root: int) -> tuple[np.ndarray, np.ndarray]:
         """How often each node, and each input element, lies below `root`."""
@@ -308,8 +317,3 @@ class Outputs:
             size, children = int(min(self._count[node], 2**62)), tuple(positions[child] for child in below)
             nodes.append(Node(name.lower(), children, size, None, block, rank, int(graph.line[node])))
         return tuple(nodes)
-
-
-def _finite(witness: dict[str, Any]) -> dict[str, Any]:
-    """JSON has no infinity and no NaN."""
-    return {key: str(v) if isinstance(v, float) and not np.isfinite(v) else v for key, v in witness.items()}

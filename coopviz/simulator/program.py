@@ -15,18 +15,20 @@ from tree_sitter import Node
 
 from coopviz.errors import InputError
 from coopviz.model.kernel import Kernel
-from coopviz.simulator import ctype, syntax
+from coopviz.simulator import barriers, ctype, syntax
 from coopviz.simulator.calls import Match, decayed, parameters_of
 from coopviz.simulator.ctype import BOOL, INT, SCALAR_OF, UINT, Function, Overloads, Pointer, Scalar, Scope
 from coopviz.simulator.limits import Unsupported
 from coopviz.simulator.machine import Code, Machine, is_hip
 from coopviz.simulator.names import innermost, parameter_name
+from coopviz.simulator.paste import without_comments
 from coopviz.simulator.statements import Statements
-from coopviz.simulator.syntax import captures, child, children, text, words
+from coopviz.simulator.syntax import child, children, descendants, text, words
 from coopviz.simulator.values import Value, constant, per_thread
 
 NEWEST_TILELANG = "0.1.16"
-_LIBRARIES = ("cuda.cuh", "cub.cuh", "groups.cuh", "tilelang.cuh")
+_LIBRARIES = ("cuda.cuh", "cub.cuh", "groups.cuh", "tilelang.cuh", "hip.cuh")
+_CUDA_MACROS = ("__NVCC__ 1", "__CUDACC_VER_MAJOR__ 13", "CUDART_VERSION 13000", "CUDA_VERSION 13000")
 _NO_KERNEL = "the source defines no __global__ function, so there is no kernel to simulate"
 _KNOWN_TYPES = frozenset([*ctype.SCALARS, *ctype.VECTORS])
 
@@ -57,7 +59,7 @@ class Signature:
 def _library() -> Node:
     folder = resources.files(__package__) / "library"
     source = "\n".join((folder / name).read_text(encoding="utf-8") for name in _LIBRARIES)
-    return syntax.repaired(syntax.without_comments(source), _KNOWN_TYPES)
+    return syntax.repaired(without_comments(source), _KNOWN_TYPES)
 
 
 def _macros(kernel: Kernel) -> tuple[str, ...]:
@@ -68,8 +70,12 @@ def _macros(kernel: Kernel) -> tuple[str, ...]:
             for v in ("threadIdx", "blockIdx", "blockDim", "gridDim")
             for a in "xyz"
         ]
-        return *(f"{flag} 1" for flag in flags), *old, f"__AMDGCN_WAVEFRONT_SIZE {kernel.block.warp_size}"
-    return "__CUDACC__ 1", f"__CUDA_ARCH__ {_capability(kernel)}0", "CUDART_VERSION 13000", "CUDA_VERSION 13000"
+        return (
+            *(f"{flag} 1" for flag in flags),
+            *old,
+            *(f"__AMDGCN_WAVEFRONT_SIZE{end} {kernel.block.warp_size}" for end in ("", "__")),
+        )
+    return "__CUDACC__ 1", f"__CUDA_ARCH__ {_capability(kernel)}0", *_CUDA_MACROS
 
 
 def _capability(kernel: Kernel) -> int:
@@ -92,7 +98,7 @@ class Program(Statements):
         if "__global__" not in kernel.source:
             raise InputError(_NO_KERNEL)
         self.root = syntax.parse(kernel.source, _macros(kernel), _KNOWN_TYPES)
-        library = Scope(names=self._built_in())
+        library = self.library = Scope(names=self._built_in())
         library.library, library.names["::"] = True, library
         self.declare(_library(), library)
         self.scope = Scope(library)
@@ -120,6 +126,7 @@ class Program(Statements):
             "__rank": per_thread(t.rank.astype(np.uint32)),
             "__block_size": constant(UINT, t.block_size),
             "__cluster_size": constant(UINT, t.cluster),
+            **{f"__{name}": constant(INT, getattr(barriers, name)) for name in ("CLUSTER", "GRID", "NAMED", "WHOLE")},
             "__hip": constant(BOOL, self.machine.hip),
             "__has_redux": constant(BOOL, _capability(kernel) >= 80 and not self.machine.hip),
             "__two_stage": constant(BOOL, version >= [0, 1, 16]),
@@ -129,9 +136,9 @@ class Program(Statements):
         kernels = list(_kernels(self.scope))
         if not kernels:
             source = self.machine.kernel.source
-            if "__global__" in text(self.root) and (errors := captures("(ERROR) @e (MISSING) @e", self.root)):
-                row = min(node.start_point[0] for node in errors["e"])
-                raise InputError("this does not read as CUDA", source, sum(map(len, source.splitlines(True)[:row])))
+            if "__global__" in text(self.root) and self.root.has_error:
+                above = source.split("\n")[: syntax.line_of(syntax.first_error(self.root)) - 1]
+                raise InputError("this line does not read as CUDA", source, sum(len(line) + 1 for line in above))
             raise InputError(_NO_KERNEL)
         found = {name: f for name, f in reversed(kernels) if not wanted or f"::{name}".endswith(f"::{wanted}")}
         if len(found) != 1:
@@ -146,7 +153,7 @@ class Program(Statements):
         name, function = self._find(wanted.strip().partition("<")[0])
         self.line = syntax.line_of(function.node)
         if function.declarator.has_error:
-            raise Unsupported(str(syntax.refusal(function.declarator)), self.line)
+            raise syntax.refusal(function.declarator, self.line)
         with self.having(scope=self._instance_of(name, function, wanted, args)):
             nodes = parameters_of(function)
             declared = [self.declared(node, node.child_by_field_name("declarator")) for node in nodes]
@@ -159,13 +166,10 @@ class Program(Statements):
 
     def _instance_of(self, name: str, function: Function, wanted: str, args: Mapping[str, Any]) -> Scope:
         """Template arguments come from the name, the one use in the source, or the arrays and the defaults."""
-        uses = captures("(template_function) @use", self.root).get("use", []) if function.template else []
-        lists = {text(use): child(use, "arguments") for use in uses if text(child(use, "name")) == name.split(":")[-1]}
+        uses = descendants(self.root, "template_function") if function.template else []
         if "<" in wanted:
-            spelt = syntax.parse_plain(f"auto entry = {wanted};".encode())
-            lists = {
-                "": min(captures("(template_argument_list) @l", spelt).get("l", [spelt]), key=lambda n: n.start_byte)
-            }
+            uses = descendants(syntax.parse_plain(f"auto entry = {wanted};".encode()), "template_function")
+        lists = {text(use): child(use, "arguments") for use in uses if text(child(use, "name")) == name.split(":")[-1]}
         types = []
         for node in parameters_of(function):
             given: Any = args.get(text(innermost(node.child_by_field_name("declarator"))[0]))
@@ -197,7 +201,7 @@ class Program(Statements):
 
     def _cluster(self, node: Node) -> int | None:
         for attribute in children(node, "attribute_specifier"):
-            for call in captures("(call_expression) @call", attribute).get("call", []):
+            for call in descendants(attribute, "call_expression"):
                 if text(child(call, "function")) == "cluster_dims":
                     x, *others = self.template_arguments(child(call, "arguments")) or (1,)
                     if x not in range(1, 17) or set(others) - {1}:

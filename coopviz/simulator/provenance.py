@@ -139,7 +139,7 @@ class Graph:
     def _neutral(self, op: Op, numbers: Any) -> Any:
         if op in (Op.MAX, Op.MIN):
             wide = numbers.astype(np.float64)
-            return wide <= self.floor if op == Op.MAX else wide >= self.ceiling
+            return ~(wide > self.floor if op == Op.MAX else wide < self.ceiling)  # fmaxf passes over a NaN too
         if op == Op.AND:
             ones = np.int64(self.ones).astype(numbers.dtype)
             return numbers & ones == ones

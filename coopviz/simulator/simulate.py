@@ -82,8 +82,8 @@ def _giving_up(findings: list[Finding], machine: Machine | None) -> Iterator[Non
     except (Unsupported, Limit, RecursionError) as reason:
         line = getattr(reason, "line", None) or (machine and machine.recorder.line) or None
         if isinstance(reason, Unsupported):
-            message = f"{reason} is outside what the simulator supports"
-            findings.append(Finding("unsupported", "unknown", message, {"construct": str(reason).rstrip(",")}, line))
+            witness = {"construct": str(reason).rstrip(",")}
+            findings.append(Finding("unsupported", "unknown", reason.sentence, witness, line))
         else:
             message = str(reason) if isinstance(reason, Limit) else "the source is nested too deeply to simulate"
             findings.append(Finding("limit", "unknown", message, {}, line))
@@ -216,6 +216,9 @@ class _Run:
             yield Finding("unchecked", "note", message, {"arrays": unsized})
         if kernel.tilelang is None and any(call.name == "tl::AllReduce" for call in self.machine.recorder.calls):
             yield Finding("assumed", "note", f"tl::AllReduce is taken to be that of TileLang {NEWEST_TILELANG}")
+        if self.machine.ordering.rests_on_flags:
+            message = "some accesses are ordered only by a fence and a flag, which was checked for one schedule"
+            yield Finding("assumed", "note", message)
         if self.machine.hip:
             yield Finding(
                 "assumed", "note", "HIP's rules are simulated as documented, and were not run on AMD hardware"

@@ -288,7 +288,7 @@ class Statements(Expressions):
             return self.at_once(lambda: evaluated(None))
         if "extern" in qualifiers or (source is None and "const" in qualifiers):
             raise Unsupported(f"`{declared.name}`, whose value the host sets,")
-        place = self.variable(kind, declared.name, "global")
+        place = self.variable(kind, declared.name, "local" if "thread_local" in qualifiers else "global")
         if source is not None:
             memory = self.machine.memories[-1]
             races, memory.races = memory.races, None

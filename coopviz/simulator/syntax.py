@@ -12,10 +12,10 @@ import pcpp
 import tree_sitter_cuda
 from tree_sitter import Language, Node, Parser, Query, QueryCursor
 
-from coopviz.simulator.limits import MAX_EXPANSION, Limit, Unsupported
+from coopviz.simulator.limits import MAX_EXPANSION, Limit, Malformed, Unsupported
+from coopviz.simulator.paste import code_in
 
 _LANGUAGE = Language(tree_sitter_cuda.language())
-_COMMENT_OR_QUOTE = re.compile(r"""//(?:\\\n|[^\n])*|/\*.*?(?:\*/|\Z)|"(?:\\.|[^"\\\n])*"?|'(?:\\.|[^'\\\n])'""", re.S)
 _IGNORED_WORDS = (
     *("__device__", "__host__", "__managed__", "__grid_constant__", "__restrict__", "__restrict"),
     *("__forceinline__", "__inline__", "__noinline__", "__maxnreg__(n)", "_Pragma(text)", "TL_DEVICE"),
@@ -86,7 +86,7 @@ def _preprocess(source: str, macros: Collection[str]) -> str:
     preprocessor = _Preprocessor()
     for macro in (*_IGNORED_WORDS, *_PREDEFINED, *macros):
         preprocessor.define(macro)
-    preprocessor.parse(without_comments(source) + "\n")  # pcpp takes quadratic time over those never closed
+    preprocessor.parse(code_in(source) + "\n")  # pcpp takes quadratic time over comments that are never closed
     pieces, line, last = [""], 1, None
     try:
         for token in iter(preprocessor.token, None):
@@ -104,10 +104,6 @@ def _preprocess(source: str, macros: Collection[str]) -> str:
     except (IndexError, AttributeError, AssertionError, TypeError, ValueError):  # how pcpp meets a malformed directive
         raise Unsupported("a malformed preprocessor directive", line) from None
     return "".join(pieces)
-
-
-def without_comments(source: str) -> str:
-    return _COMMENT_OR_QUOTE.sub(lambda m: " " + "\\\n" * m[0].count("\n") if m[0][0] == "/" else m[0], source)
 
 
 def parse_plain(code: bytes) -> Node:
@@ -228,6 +224,25 @@ def words(node: Node) -> set[str]:
     return {text(c) for c in node.children if c.type in kinds}
 
 
-def refusal(node: Node) -> Unsupported:
-    kind = "the syntax of" if node.has_error else f"the {node.type.replace('_', ' ')}"
-    return Unsupported(f"{kind} `{' '.join(text(node)[:200].split()):.50}`")
+def descendants(node: Node, kind: str) -> Iterator[Node]:
+    """Those of one kind, in source order. Unlike a query, this takes no time to prepare."""
+    pending = [node]
+    while pending:
+        if (node := pending.pop()).type == kind:
+            yield node
+        pending += reversed(node.named_children)
+
+
+def first_error(node: Node) -> Node:
+    while broken := [part for part in node.children if part.has_error]:
+        node = broken[0]
+    return node
+
+
+def refusal(node: Node, line: int | None = None) -> Unsupported:
+    quoted = f"`{' '.join(text(node)[:200].split()):.50}`"
+    if not node.has_error:
+        return Unsupported(f"the {node.type.replace('_', ' ')} {quoted}", line)
+    if (error := first_error(node)).is_missing and not error.is_named:
+        return Malformed(f"a `{error.type}` seems to be missing in {quoted}", line_of(error))
+    return Malformed(f"{quoted} does not read as C++", line)

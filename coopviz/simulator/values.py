@@ -188,7 +188,9 @@ class Arithmetic:
                 return tags
             if operator in ("<<", ">>") and np.all(operand == half):
                 return graph.high(tags) if operator == ">>" else graph.join(0 * tags, graph.low(tags))
-            if operator == "&" and np.any(graph.low(tags) != tags):
+            if operator == "&" and not graph.integer_bytes and np.all(operand == (1 << 2 * half - 1) - 1):
+                return graph.unary(Op.ABS, tags, threads)  # a float without its sign bit
+            if operator == "&" and (half == 32 or np.any(graph.low(tags) != tags)):
                 low = operand.dtype.type((1 << half) - 1)
                 if np.all(operand == low) or np.all(operand == ~low):
                     return graph.low(tags) if np.all(operand == low) else graph.join(0 * tags, graph.high(tags))

@@ -148,6 +148,17 @@ class Warps:
     def ballot(self, threads: np.ndarray, mask: Any, members: np.ndarray) -> None:
         t = self.threads
         self.received[threads] = t.lanes(threads[self.offered[threads] != 0])[t.warp[threads]] & members
+        self._depend_on_all(threads)
+
+    def match(self, threads: np.ndarray, mask: Any, members: np.ndarray) -> None:
+        t = self.threads
+        alike = self.offered.reshape(-1, t.warp_size)[t.warp[threads]] == self.offered[threads, None]
+        self.received[threads] = (alike * t.bit[: t.warp_size]).sum(axis=1) & members
+        self._depend_on_all(threads)
+
+    def _depend_on_all(self, threads: np.ndarray) -> None:
+        """What each lane received depends on what any lane of its warp offered."""
+        t = self.threads
         lowest, highest = np.zeros((2, len(self.machine.live)), np.int32)
         np.minimum.at(lowest, t.warp[threads], self.offered_tags[threads])
         np.maximum.at(highest, t.warp[threads], self.offered_tags[threads])

@@ -3,12 +3,13 @@
 
 constexpr float INFINITY = __limit<float, 3>(), CUDART_INF_F = INFINITY, HUGE_VALF = INFINITY, NAN = INFINITY - INFINITY;
 constexpr float FLT_MIN = __limit<float, 1>(), FLT_MAX = __limit<float, 2>(), FLT_EPSILON = __limit<float, 4>();
-constexpr float CUDART_NAN_F = NAN, CUDART_MAX_NORMAL_F = FLT_MAX, __FLT_MAX__ = FLT_MAX;
+constexpr float CUDART_NAN_F = NAN, CUDART_MAX_NORMAL_F = FLT_MAX, __FLT_MAX__ = FLT_MAX, MAXFLOAT = FLT_MAX;
 constexpr double DBL_MIN = __limit<double, 1>(), DBL_MAX = __limit<double, 2>(), DBL_EPSILON = __limit<double, 4>();
 constexpr double CUDART_INF = INFINITY, HUGE_VAL = INFINITY;
 constexpr double M_PI = 3.14159265358979323846, M_LOG2E = 1.4426950408889634074, M_SQRT1_2 = 0.70710678118654752440;
 constexpr int INT_MAX = 0x7fffffff, INT_MIN = ~INT_MAX, INT32_MAX = INT_MAX, INT32_MIN = INT_MIN;
-constexpr int SHRT_MAX = 32767, SHRT_MIN = -32768, CHAR_BIT = 8;
+constexpr int SHRT_MAX = 32767, SHRT_MIN = -32768, INT16_MAX = SHRT_MAX, INT16_MIN = SHRT_MIN, USHRT_MAX = 65535;
+constexpr int SCHAR_MAX = 127, SCHAR_MIN = -128, INT8_MAX = SCHAR_MAX, INT8_MIN = SCHAR_MIN, UCHAR_MAX = 255, CHAR_BIT = 8;
 constexpr unsigned UINT_MAX = ~0u, UINT32_MAX = UINT_MAX;
 constexpr long LONG_MAX = ~0ul >> 1, LLONG_MAX = LONG_MAX, INT64_MAX = LONG_MAX;
 constexpr long LONG_MIN = ~LONG_MAX, LLONG_MIN = LONG_MIN, INT64_MIN = LONG_MIN;
@@ -40,6 +41,10 @@ void memcpy(void* to, const void* from, const size_t bytes) {
   else if (all % 2 == 0) __copy_as<short>(to, from, bytes);
   else __copy_as<char>(to, from, bytes);
 }
+void memset(void* to, const int byte, const size_t bytes) {
+  if ((bytes | (size_t)to) % 4 == 0) for (size_t i = 0; i < bytes / 4; ++i) ((int*)to)[i] = (byte & 255) * 0x01010101;
+  else for (size_t i = 0; i < bytes; ++i) ((char*)to)[i] = byte;
+}
 void __builtin_memcpy(void* to, const void* from, const size_t bytes) { memcpy(to, from, bytes); }
 
 // Pairs of 16-bit floats.
@@ -50,6 +55,10 @@ half __high2half(half2 p) { return p.y; }
 bfloat16 __low2bfloat16(bfloat162 p) { return p.x; }
 bfloat16 __high2bfloat16(bfloat162 p) { return p.y; }
 template <class P> P __lowhigh2highlow(P p) { return {p.y, p.x}; }
+half2 __low2half2(half2 p) { return {p.x, p.x}; }
+half2 __high2half2(half2 p) { return {p.y, p.y}; }
+half2 __lows2half2(half2 p, half2 q) { return {p.x, q.x}; }
+half2 __highs2half2(half2 p, half2 q) { return {p.y, q.y}; }
 float2 __half22float2(half2 p) { return {p.x, p.y}; }
 float2 __bfloat1622float2(bfloat162 p) { return {p.x, p.y}; }
 half2 __float22half2_rn(float2 p) { return {p.x, p.y}; }
@@ -73,7 +82,64 @@ unsigned __byte_perm(unsigned low, unsigned high, const unsigned choice) {
   return *(unsigned*)bytes;
 }
 
+int __dp4a(int a, int b, int total) {
+  for (int i = 0; i < 4; ++i) total += ((char*)&a)[i] * ((char*)&b)[i];
+  return total;
+}
+
 unsigned __lane_id() { return __rank % warpSize; }
+unsigned long __lanemask_eq() { return 1ul << __lane_id(); }
+unsigned long __lanemask_lt() { return __lanemask_eq() - 1; }
+unsigned long __lanemask_le() { return __lanemask_lt() | __lanemask_eq(); }
+unsigned long __lanemask_gt() { return ~__lanemask_le(); }
+unsigned long __lanemask_ge() { return ~__lanemask_lt(); }
+template <class M, class T> M __match_all_sync(M mask, T value, int* alike) {
+  *alike = __match_any_sync(mask, value) == __ballot_sync(mask, true);
+  return *alike ? mask : 0;
+}
+
+void __bar_sync(const int id, const int count) { __barrier(__barrier_id(id), count, true, true); }
+void __bar_arrive(const int id, const int count) { __barrier(__barrier_id(id), count, true, false); }
+void __barrier_sync_count(const int id, const int count) { __barrier(__barrier_id(id), count, false, true); }
+void __barrier_sync(const int id) { __barrier_sync_count(id, __WHOLE); }
+
+// For inline PTX, whose registers hold bits of no type.
+template <class T, class From> T __as(From value) {
+  if constexpr (sizeof(T) == sizeof(From)) return *(T*)&value; else return value;
+}
+template <class R, class T> void __put(R& target, T value) { target = __as<R>(value); }
+template <class R, class T> void __split(R& low, R& high, T whole) { low = ((R*)&whole)[0]; high = ((R*)&whole)[1]; }
+template <class R, class T> void __join(R& whole, T low, T high) { ((T*)&whole)[0] = low; ((T*)&whole)[1] = high; }
+// `control` holds the bits of a lane that name its segment, and the last lane (for up, the first) that may be read.
+unsigned __shfl_ptx(bool& inside, unsigned value, int source, int control, unsigned mask, const bool up) {
+  const int segment = control >> 8 & 31, bound = __lane_id() & segment | control & 31 & ~segment;
+  inside = up ? source >= bound : source <= bound;
+  return __shfl_sync(mask, value, inside ? source : __lane_id());
+}
+unsigned __shfl_up_ptx(bool& p, unsigned v, int b, int c, unsigned m) { return __shfl_ptx(p, v, __lane_id() - (b & 31), c, m, true); }
+unsigned __shfl_down_ptx(bool& p, unsigned v, int b, int c, unsigned m) { return __shfl_ptx(p, v, __lane_id() + (b & 31), c, m, false); }
+unsigned __shfl_bfly_ptx(bool& p, unsigned v, int b, int c, unsigned m) { return __shfl_ptx(p, v, __lane_id() ^ (b & 31), c, m, false); }
+unsigned __shfl_idx_ptx(bool& p, unsigned v, int b, int c, unsigned m) {
+  return __shfl_ptx(p, v, __lane_id() & c >> 8 | b & 31 & ~(c >> 8), c, m, false);
+}
+
+// Asynchronous copies. The target is undefined until the thread has waited for the copy's group.
+struct __copy { int* to; const int* from; int words, group; };
+thread_local __copy __copies[64];
+thread_local int __issued, __landed, __groups;
+void __pipeline_memcpy_async(void* to, const void* from, const size_t bytes) {
+  assert(__issued - __landed < 64);
+  int unfinished_copy;
+  for (int i = 0; i < bytes / 4; ++i) ((int*)to)[i] = unfinished_copy;
+  __copies[__issued++ % 64] = {(int*)to, (const int*)from, bytes / 4, __groups};
+}
+void __pipeline_commit() { ++__groups; }
+void __pipeline_wait_prior(const int newest) {
+  for (; __landed < __issued && __copies[__landed % 64].group < __groups - newest; ++__landed) {
+    __copy copy = __copies[__landed % 64];
+    for (int i = 0; i < copy.words; ++i) copy.to[i] = copy.from[i];
+  }
+}
 
 // The mask of the `size` lanes, a power of two, among which the caller is. HIP wants only those that make the call.
 unsigned long __segment(const unsigned size) {
@@ -192,7 +258,12 @@ template <class T, int scope = thread_scope_system> struct atomic_ref {
 template <class A, class B> constexpr auto ceil_div(A a, B b) { return (a + b - 1) / b; }
 }
 namespace thrust { using namespace std; using namespace cuda; }
-namespace cutlass {}
+namespace cutlass::arch {
+struct NamedBarrier {  // the first 8 barriers are reserved
+  static void sync(const int count, const int id) { __bar_sync(id + 8, count); }
+  static void arrive(const int count, const int id) { __bar_arrive(id + 8, count); }
+};
+}
 namespace c10 {}
 namespace at {}
 

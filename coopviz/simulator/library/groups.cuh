@@ -39,7 +39,7 @@ struct cluster_group {
   static dim3 dim_blocks() { return {__cluster_size, 1, 1}; }
   static dim3 block_index() { return {block_rank(), 0, 0}; }
   template <class T> static T* map_shared_rank(T* p, unsigned rank) { return __map_shared_rank(p, rank); }
-  static void sync() { __cluster_barrier(); }
+  static void sync() { __barrier(__CLUSTER, __WHOLE, true, true); }
 };
 
 struct grid_group {
@@ -51,7 +51,7 @@ struct grid_group {
   static size_t size() { return num_blocks() * __block_size; }
   static size_t num_threads() { return size(); }
   static size_t thread_rank() { return block_rank() * __block_size + __rank; }
-  static void sync() { __grid_barrier(); }
+  static void sync() { __barrier(__GRID, __WHOLE, true, true); }
 };
 
 template <unsigned n> struct __tile {
@@ -61,8 +61,16 @@ template <unsigned n> struct __tile {
   static unsigned thread_rank() { return __rank % n; }
   unsigned meta_group_rank() { return __rank % parent / n; }
   unsigned meta_group_size() { return (parent + n - 1) / n; }
-  static void sync() { if constexpr (n <= warpSize) __syncwarp(__segment(n)); else __tile_barrier(__rank / n, n); }
-  template <class T> static T shfl(T value, int source) { return __shfl_sync(lanes(), value, source, n); }
+  static void sync() { if constexpr (n <= warpSize) __syncwarp(__segment(n)); else __barrier(__NAMED + __rank / n, n, false, true); }
+  template <class T> static T shfl(T value, int source) {
+    if constexpr (n <= warpSize) return __shfl_sync(lanes(), value, source, n);
+    __shared__ T slots[1024 / n];
+    if (thread_rank() == source) slots[__rank / n] = value;
+    sync();
+    value = slots[__rank / n];
+    sync();
+    return value;
+  }
   template <class T> static T shfl_up(T value, int delta) { return __shfl_up_sync(lanes(), value, delta, n); }
   template <class T> static T shfl_down(T value, int delta) { return __shfl_down_sync(lanes(), value, delta, n); }
   template <class T> static T shfl_xor(T value, int bits) { return __shfl_xor_sync(lanes(), value, bits, n); }
@@ -79,8 +87,11 @@ struct coalesced_group {
   unsigned long mask;
   unsigned size() { return __popcll(mask); }
   unsigned num_threads() { return size(); }
-  unsigned thread_rank() { return __popcll(mask & ((1ul << __lane_id()) - 1)); }
+  unsigned thread_rank() { return __popcll(mask & __lanemask_lt()); }
+  unsigned long lanes() { return mask; }
   void sync() { __syncwarp(mask); }
+  int any(int predicate) { return __any_sync(mask, predicate); }
+  int all(int predicate) { return __all_sync(mask, predicate); }
   template <class T> T shfl(T value, unsigned rank) {
     return __shfl_sync(mask, value, rank < size() ? __nth_lane(mask, rank) : __lane_id());
   }
@@ -95,6 +106,10 @@ grid_group this_grid() { return {}; }
 coalesced_group coalesced_threads() { return {__activemask()}; }
 template <unsigned n, class Parent> __tile<n> tiled_partition(Parent parent) { return {parent.size()}; }
 thread_group tiled_partition(thread_group, unsigned n) { return {n, false}; }
+template <class Parent, class T> coalesced_group labeled_partition(Parent parent, T label) {
+  return {__match_any_sync(parent.lanes(), label)};
+}
+template <class Parent> coalesced_group binary_partition(Parent parent, bool side) { return labeled_partition(parent, side); }
 template <class Group> void sync(Group group) { group.sync(); }
 template <class Group, class F> void invoke_one(Group group, F f) { if (group.thread_rank() == 0) f(); }
 template <class Group> auto thread_rank(Group group) { return group.thread_rank(); }
@@ -128,5 +143,15 @@ template <class T, class Op> T reduce(coalesced_group group, T given, Op op) {
   else total = group.shfl(inclusive_scan(group, given, op), group.size() - 1);
   __record(4, given, total);
   return total;
+}
+
+template <class Group, class Target, class T, class Op> void reduce_update_async(Group group, Target target, T given, Op op) {
+  constexpr char code = __code_of<Op>(0);
+  static_assert(code == '+' || code == '>' || code == '<');
+  const T total = reduce(group, given, op);
+  const bool first = group.thread_rank() == 0;
+  if (first && code == '+') target.fetch_add(total, cuda::memory_order_relaxed);
+  if (first && code == '>') target.fetch_max(total, cuda::memory_order_relaxed);
+  if (first && code == '<') target.fetch_min(total, cuda::memory_order_relaxed);
 }
 }

@@ -3,9 +3,26 @@
 template <class T> unsigned __pack_half2(T x, T y) { half2 pair = {x, y}; return *(unsigned*)&pair; }
 template <class T> unsigned __pack_nv_bfloat162(T x, T y) { bfloat162 pair = {x, y}; return *(unsigned*)&pair; }
 template <class T> unsigned __pack_bfloat162(T x, T y) { return __pack_nv_bfloat162(x, y); }
-template <class T, class V> void AtomicAdd(T* p, V value) { atomicAdd(p, (T)value); }
-template <class T, class V> void AtomicMax(T* p, V value) { atomicMax(p, (T)value); }
-template <class T, class V> void AtomicMin(T* p, V value) { atomicMin(p, (T)value); }
+template <class T> unsigned pack_b8x4(T a, T b, T c, T d) { uchar4 bytes = {a, b, c, d}; return *(unsigned*)&bytes; }
+int make_int(char a, char b, char c, char d) { return pack_b8x4(a, b, c, d); }
+unsigned make_uint(uchar a, uchar b, uchar c, uchar d) { return pack_b8x4(a, b, c, d); }
+
+// Early releases pass the target by reference, and the values of a vector by pointer. The last argument is a memory order.
+template <class T> T* __address(T* p) { return p; }
+template <class T, class = void> T* __address(T& object) { return &object; }
+void __publish(const int order) { if (order >= 3) __threadfence(); }
+template <class P, class V> void AtomicAdd(P&& p, V value, const int order = 0) { __publish(order); atomicAdd(__address(p), value); }
+template <class P, class V> void AtomicMax(P&& p, V value, const int order = 0) { __publish(order); atomicMax(__address(p), value); }
+template <class P, class V> void AtomicMin(P&& p, V value, const int order = 0) { __publish(order); atomicMin(__address(p), value); }
+template <class P, class V> void AtomicOr(P&& p, V value, const int order = 0) { __publish(order); atomicOr(__address(p), value); }
+template <class P, class V> auto AtomicAddRet(P&& p, V value, const int order = 0) { __publish(order); return atomicAdd(__address(p), value); }
+template <int n, class T, class V> void __add_items(T* p, V* values, const int order) {
+  static_assert(sizeof(V) == sizeof(T) || sizeof(V) == n * sizeof(T) && __kind<V>() == 's');
+  if constexpr (__kind<V>() == 's') for (int i = 0; i < n; ++i) AtomicAdd(p + i, ((T*)values)[i], order);
+  else for (int i = 0; i < n; ++i) AtomicAdd(p + i, values[i], order);
+}
+template <class T, class V> void AtomicAddx2(T* p, V values, const int order = 0) { __add_items<2>(p, __address(values), order); }
+template <class T, class V> void AtomicAddx4(T* p, V values, const int order = 0) { __add_items<4>(p, __address(values), order); }
 
 namespace tl {
 template <class P> uint1 to_uint1(P pair) { return *(uint1*)&pair; }
@@ -16,10 +33,35 @@ template <class T> T shfl_sync(unsigned mask, T value, int source) { return __sh
 template <class T> T shfl_up_sync(unsigned mask, T value, int delta) { return __shfl_up_sync(mask, value, delta); }
 template <class T> T shfl_down_sync(unsigned mask, T value, int delta) { return __shfl_down_sync(mask, value, delta); }
 template <class T> T shfl_xor_sync(unsigned mask, T value, int bits) { return __shfl_xor_sync(mask, value, bits); }
+template <class T> T shfl_xor(T value, int bits) { return __shfl_xor(value, bits); }
 template <class T> T load_global_256(const T* p) { return *p; }
 template <class T> void store_global_256(T* p, T value) { *p = value; }
-void __sync_thread_partial(const int id, const int count) { asm("bar.sync %0, %1;" : : "r"(id), "r"(count)); }
-template <int id, int count> void __sync_thread_partial() { __sync_thread_partial(id, count); }
+uint load_global_32(const void* p) { return *(uint*)p; }
+void store_global_32(void* p, uint value) { *(uint*)p = value; }
+uint2 load_global_64(const void* p) { return *(uint2*)p; }
+void store_global_64(void* p, uint2 value) { *(uint2*)p = value; }
+uint4 load_global_128(const void* p) { return *(uint4*)p; }
+void store_global_128(void* p, uint4 value) { *(uint4*)p = value; }
+
+template <int bytes> void cp_async_gs(void* to, const void* from) { __pipeline_memcpy_async(to, from, bytes); }
+template <int bytes> void cp_async_gs_conditional(void* to, const void* from, bool wanted) {
+  if (wanted) cp_async_gs<bytes>(to, from);
+  else for (int i = 0; i < bytes / 4; ++i) ((int*)to)[i] = 0;
+}
+void cp_async_commit() { __pipeline_commit(); }
+template <int newest> void cp_async_wait() { __pipeline_wait_prior(newest); }
+
+int get_lane_idx(int size = warpSize) { return __rank % size; }
+int get_warp_idx(int size = warpSize) { return __rank / size; }
+int get_warp_idx_sync(int size = warpSize) { return __rank / size; }
+int get_warp_group_idx(int size = warpSize, int warps = 4) { return __rank / (size * warps); }
+template <int n> bool tl_shuffle_elect() { return __rank % (n ? (n + 31) / 32 * 32 : __block_size) == 0; }
+template <int registers> void warpgroup_reg_alloc() {}
+template <int registers> void warpgroup_reg_dealloc() {}
+void __named_barrier_arrive(const int id, const int count) { __bar_arrive(id, count); }
+void __sync_thread_partial(const int id, const int count) { __bar_sync(id, count); }
+template <int id, int count> void __sync_thread_partial() { __bar_sync(id, count); }
+template <int id, int count> void __named_barrier_arrive() { __bar_arrive(id, count); }
 
 using SumOp = __plus;
 using MaxOp = __larger;
@@ -56,6 +98,19 @@ template <class T> T warp_reduce_max(T value) { return warp_reduce(value, MaxOp(
 template <class T> T warp_reduce_min(T value) { return warp_reduce(value, MinOp()); }
 template <class T> T warp_reduce_bitand(T value) { return warp_reduce(value, BitAndOp()); }
 template <class T> T warp_reduce_bitor(T value) { return warp_reduce(value, BitOrOp()); }
+
+// The middle axis of a shared tile of shape (outputs / tail, extent, tail). The warps take the outputs in turn.
+template <class Op, int threads, bool magnitudes, bool accumulate> struct SharedReduceWarp {
+  template <class T, class I> static void run(const T* tile, T* totals, int outputs, int extent, int tail, I identity) {
+    for (int k = threadIdx.x / warpSize; k < outputs; k += threads / warpSize) {
+      const T* column = tile + k / tail * extent * tail + k % tail;
+      T total = identity;
+      for (int i = __lane_id(); i < extent; i += warpSize) total = Op()(total, magnitudes ? abs(column[i * tail]) : column[i * tail]);
+      for (int distance = warpSize / 2; distance; distance /= 2) total = Op()(total, __shfl_down_sync(__activemask(), total, distance));
+      if (__lane_id() == 0) totals[k] = accumulate ? Op()(totals[k], total) : total;
+    }
+  }
+};
 
 struct SyncThreadsBarrier { static void meet(int) { __syncthreads(); } };
 template <int count> struct NamedBarrier { static void meet(const int id) { __sync_thread_partial(id, count); } };
