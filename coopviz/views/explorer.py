@@ -16,7 +16,8 @@ import coopviz as cv
 from coopviz.errors import InputError
 from coopviz.model.block import WARP_SIZES
 from coopviz.readers.presets import PRESETS
-from coopviz.views.notebook import outputs
+from coopviz.views.notebook import plotly_loader
+from coopviz.views.page import assets, render, wrapper
 from coopviz.views.plot import page
 from coopviz.views.theme import VERDICT_COLORS, escape
 from coopviz.workflows.flags import numbers
@@ -65,7 +66,8 @@ class Explorer(w.VBox):
         copy, save = w.Button(description="Copy as Python"), w.Button(description="Save HTML")
         copy.on_click(self._copy)
         save.on_click(self._save)
-        super().__init__([*controls, w.HBox([copy, save]), self._taken, self._message, self._picture])
+        _fill(loader := w.Output(), [plotly_loader()])
+        super().__init__([*controls, w.HBox([copy, save]), loader, self._taken, self._message, self._picture])
         for widget in watched:
             widget.observe(self._redraw, "selected_index" if isinstance(widget, w.Tab) else "value")
         self._redraw()
@@ -76,13 +78,18 @@ class Explorer(w.VBox):
         self._drawing = True
         try:
             step = self._compute()
-            bundles = outputs(page(step.value), "auto", repr(step.value))
+            drawn = page(step.value)
+            # As HTML, a figure is plotted once; as an output of its own, JupyterLab plots it four times.
+            picture = {
+                "text/html": wrapper(assets(drawn) + render(drawn, "auto"), "auto"),
+                "text/plain": repr(step.value),
+            }
         except Exception as error:  # an error in a callback would otherwise vanish into Jupyter's log
             self._complain(error)
         else:
             self.result, self.code, self._message.value = step.value, step.code, ""
             _fill(self._taken, [])
-            _fill(self._picture, bundles)
+            _fill(self._picture, [picture])
         finally:
             self._drawing = False
 

@@ -38,7 +38,6 @@ def outputs(page: Page, theme: str, text: str) -> list[dict[str, Any]]:
     import plotly.graph_objects as go
 
     from coopviz.views.page import Page, assets, figure_of, header, render, wrapper
-    from coopviz.views.theme import blank
 
     bundles: list[dict[str, Any]] = []
     markup = assets(page)
@@ -52,10 +51,16 @@ def outputs(page: Page, theme: str, text: str) -> list[dict[str, Any]]:
             markup = ""
     bundles += [{"text/html": wrapper(markup, theme)}] * bool(markup)
     if len(bundles) == 1 and any(isinstance(part, go.Figure) for part in page.walk()):
-        # Folded figures borrow the plotly.js of JupyterLab, which loads it only for an output of Plotly's type.
-        bundles.append(_figure(blank(10, xaxis={"visible": False}, yaxis={"visible": False}), "auto"))
+        bundles.append(plotly_loader())
     bundles[0]["text/plain"] = text
     return bundles
+
+
+def plotly_loader() -> dict[str, Any]:
+    """An empty figure. Figures inside HTML borrow JupyterLab's plotly.js, which it loads only for such an output."""
+    from coopviz.views.theme import blank
+
+    return _figure(blank(10, xaxis={"visible": False}, yaxis={"visible": False}), "auto")
 
 
 def _figure(figure: Any, theme: str) -> dict[str, Any]:
