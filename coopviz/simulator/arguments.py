@@ -75,8 +75,8 @@ def _roles(signature: Signature, expect: Expect) -> tuple[str, str]:
     inputs = [expect.input] if expect.input else [p.name for p in free if p.const] or [p.name for p in free]
     outputs = [expect.output] if expect.output else [p.name for p in free if not p.const]
     if inputs == outputs and len(inputs) == 2:
-        inputs, outputs = sorted(inputs, key=lambda name: bool(_WRITTEN.search(name)) - bool(_READ.search(name))), []
-        outputs = [inputs.pop()]
+        first, second = sorted(inputs, key=lambda name: bool(_WRITTEN.search(name)) - bool(_READ.search(name)))
+        return first, second
     if len(inputs) != 1 or len(outputs) != 1 or (inputs == outputs and not expect.input):
         listed = ", ".join(names) or "none"
         raise InputError(f"say which arrays are the input and the output (input= and output=); the kernel has {listed}")
@@ -89,10 +89,8 @@ def _scalar(parameter: Parameter, given: Any) -> Any:
     if (isinstance(number, int | float) and not abs(number) > 1e308) or number in (math.inf, -math.inf):
         if parameter.dtype.kind not in "iub":
             return parameter.dtype.type(float(number))
-        low, high = (
-            (0, 1) if parameter.dtype.kind == "b" else (np.iinfo(parameter.dtype).min, np.iinfo(parameter.dtype).max)
-        )
-        if low <= number <= high and number == int(number):
+        limits = np.iinfo(parameter.dtype) if parameter.dtype.kind != "b" else None
+        if (limits.min <= number <= limits.max if limits else number in (0, 1)) and number == int(number):
             return parameter.dtype.type(int(number))
     raise InputError(
         f"{parameter.name} must be one number that fits {parameter.dtype}, not {type(given).__name__} {given!r:.40}"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -26,42 +27,52 @@ def _pick(data: Data, at: np.ndarray) -> Data:
     return data[0][at] if data[0].ndim else data[0], None if data[1] is None else data[1][at]
 
 
+def _rule(c: Emitter, operation: str, kind: Scalar) -> Callable[..., Data]:
+    """What a cell holds after an update, from the threads, its old data and the operands."""
+    graph = c.graph
+
+    def combined(threads: np.ndarray, old: Data, given: Data) -> Data:
+        return c.combiner(_OPERATORS[operation], kind)(old, given, threads)
+
+    def extreme(threads: np.ndarray, old: Data, given: Data) -> Data:
+        if kind.is_float or kind.size != 4 or not graph.roundoff or given[1] is None:
+            return combined(threads, old, given)
+        c.machine.depends_on_data("the order of floats as integers")
+        chosen = (np.maximum if operation == "Max" else np.minimum)(old[0], given[0])
+        kept, taken = graph.compared((old[0].view("f4"), old[1]), (given[0].view("f4"), given[1]), threads)
+        return chosen, np.where(chosen == old[0], kept, taken)
+
+    def swapped(threads: np.ndarray, old: Data, assumed: Data, given: Data) -> Data:
+        equal = old[0] == assumed[0]
+        held, expected, new = (filled(data[1], threads) for data in (old, assumed, given))
+        tags = np.where(equal, new, held)
+        if (twin := equal & (held != expected) & (np.minimum(held, new) > 0)).any():  # equal, but of another origin
+            tags[twin] = graph.add(Op.TIED, new[twin], held[twin], threads[twin])
+        return np.where(equal, given[0], old[0]), tags
+
+    def counted(threads: np.ndarray, old: Data, limit: Data) -> Data:
+        n, top = old[0], limit[0]
+        stepped = np.where(n >= top, 0, n + 1) if operation == "Inc" else np.where((n == 0) | (n > top), top, n - 1)
+        return stepped, opaque(old[1], limit[1])
+
+    rules: dict[str, Callable[..., Data]] = {
+        "Max": extreme,
+        "Min": extreme,
+        "CAS": swapped,
+        "Inc": counted,
+        "Dec": counted,
+    }
+    return (lambda threads, old, given: given) if operation == "Exch" else rules.get(operation, combined)
+
+
 def atomic_update(
     c: Emitter, operation: str, target: Place, operands: list[Value], result: Place, used: bool
 ) -> Action:
     """The old value goes to `result`. A thread that has not `used` it has learnt nothing from the cell."""
     machine, kind = c.machine, target.type
     assert isinstance(kind, Scalar)
-    combine = c.combiner(_OPERATORS[operation], kind) if operation in _OPERATORS else None
+    updated = _rule(c, operation, kind)
     how = "poll" if operation == "CAS" else "atomic"
-
-    def updated(old: Data, given: list[Data], threads: np.ndarray) -> Data:
-        (number, tags), operand = old, given[0][0]
-        if (
-            operation in ("Max", "Min")
-            and kind.size == 4
-            and not kind.is_float
-            and c.graph.roundoff
-            and given[0][1] is not None
-        ):
-            machine.depends_on_data("the order of floats as integers")
-            chosen = (np.maximum if operation == "Max" else np.minimum)(number, operand)
-            kept, taken = c.graph.compared((number.view("f4"), tags), (operand.view("f4"), given[0][1]), threads)
-            return chosen, np.where(chosen == number, kept, taken)
-        if combine:
-            return combine(old, given[0], threads)
-        if operation == "CAS":
-            equal = number == operand
-            held, assumed, new = (filled(data[1], threads) for data in (old, *given))
-            chosen = np.where(equal, new, held)
-            if (twin := equal & (held != assumed) & (np.minimum(held, new) > 0)).any():  # equal, but of another origin
-                chosen[twin] = c.graph.add(Op.TIED, new[twin], held[twin], threads[twin])
-            return np.where(equal, given[1][0], number), chosen if chosen.any() else None
-        if operation == "Inc":
-            return np.where(number >= operand, 0, number + 1), opaque(tags, given[0][1])
-        if operation == "Dec":
-            return np.where((number == 0) | (number > operand), operand, number - 1), opaque(tags, given[0][1])
-        return given[0]
 
     def update(threads: np.ndarray) -> None:
         pointer, given = target.address.run(threads), [operand.run(threads) for operand in operands]
@@ -75,7 +86,7 @@ def atomic_update(
         for at in np.split(np.argsort(turn, kind="stable"), np.cumsum(np.bincount(turn))[:-1]):
             machine.spend(1)
             old = numbers[at], tags[at] = held[cell[at]], held_tags[cell[at]]
-            new = updated(_lean(*old), [_pick(data, at) for data in given], threads[at])
+            new = updated(threads[at], _lean(*old), *(_pick(data, at) for data in given))
             held[cell[at]], held_tags[cell[at]] = new[0], filled(new[1], at)
         machine.accesses.store(threads, pointer, _lean(held[cell], held_tags[cell]), how)
         c.storer(result, Value(kind, lambda _: _lean(numbers, tags)))(threads)

@@ -26,9 +26,11 @@ class Barriers:
     def __init__(self, machine: Machine) -> None:
         self.machine = machine
         t = self.threads = machine.threads
-        self.at = np.full(t.count, NONE, np.int32)
+        self.at = np.full(t.count, NONE, np.int32)  # the barrier at which each thread stands
         self.counts = np.zeros(t.count, np.int32)
-        self.aligned, self.passing, self.ran_to_end, self.returned = np.zeros((4, t.count), bool)
+        self.aligned, self.passing = np.zeros((2, t.count), bool)  # a passing thread arrives without waiting
+        # An early return excuses a thread from __syncthreads. One that ran to the end went round it under a condition.
+        self.ran_to_end, self.returned = np.zeros((2, t.count), bool)
         self.early: dict[int, np.ndarray] = {}  # for a barrier, when each warp arrived at it without waiting
 
     def arrive(self, threads: np.ndarray, barrier: np.ndarray, count: np.ndarray, *, aligned: bool, wait: bool) -> int:
@@ -99,6 +101,7 @@ class Barriers:
             self._fault(who, f"{given} while others give it {other}")
 
     def _complete_block(self, barrier: int, here: np.ndarray, came: np.ndarray, counts: np.ndarray) -> None:
+        """`here` has an entry a thread, `came` one for each block and warp, and `counts` one a block."""
         machine, t = self.machine, self.threads
         early = self.early.setdefault(barrier, np.zeros(came.shape, np.int32))
         came = came & (early == 0)
@@ -132,15 +135,10 @@ class Barriers:
             last = np.where(these, places, 0).reshape(-1, span).max(axis=1).repeat(span)
             if len(who := np.flatnonzero(these & (places != last))):
                 others = np.flatnonzero(these & (places == last) & (np.arange(t.count) // span == who[0] // span))
-                name, lines = (
-                    _name(self.at[who[0]], self.counts[who[0]]),
-                    map(self.machine.line_waited_on, (who[0], others[0])),
-                )
-                message = (
-                    f"{t.doing(who, 'reach')} {name} on line {next(lines)}, but {t.doing(others, 'reach')} another"
-                )
-                self._fault(who, f"{message} call of it, on line {next(lines)}")
-        skipping = (self.ran_to_end.reshape(len(t.blocks), -1).sum(axis=1) > 0) & whole
+                name, line = _name(self.at[who[0]], self.counts[who[0]]), self.machine.line_waited_on
+                message = f"{t.doing(who, 'reach')} {name} on line {line(who[0])}, but {t.doing(others, 'reach')}"
+                self._fault(who, f"{message} another call of it, on line {line(others[0])}")
+        skipping = self.ran_to_end.reshape(len(t.blocks), -1).any(axis=1) & whole
         if len(who := np.flatnonzero(leaving & skipping[t.block])):
             others = np.flatnonzero(self.ran_to_end & (t.block == t.block[who[0]]))
             message = f"{t.doing(who, 'reach')} {_name(self.at[who[0]], WHOLE)} under a condition by which"

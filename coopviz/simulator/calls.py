@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -27,7 +28,16 @@ from coopviz.simulator.ctype import (
 from coopviz.simulator.emitter import NO_VALUE, Label, Operand
 from coopviz.simulator.limits import MAX_DEPTH, Unsupported
 from coopviz.simulator.machine import Machine
-from coopviz.simulator.names import CONSTRUCTOR, CONVERSION, OWNER, Declared, Names, innermost, parameter_name
+from coopviz.simulator.names import (
+    ARGUMENTS,
+    CONSTRUCTOR,
+    CONVERSION,
+    OWNER,
+    Declared,
+    Names,
+    innermost,
+    parameter_name,
+)
 from coopviz.simulator.syntax import captures, child, children, refusal, text, words
 from coopviz.simulator.values import Place, Value, constant
 
@@ -38,7 +48,7 @@ _CHANGES = """
 (cast_expression type: (type_descriptor (abstract_reference_declarator)) value: (_) @changed)
 (argument_list (_) @passed)
 """
-EXACT, PROMOTED, CONVERTED, CONSTRUCTED = range(4)
+EXACT, PROMOTED, CONVERTED, CONSTRUCTED = range(4)  # how well an argument fits its parameter
 
 
 @dataclass
@@ -156,10 +166,8 @@ class Calls(Names):
         if actual == wanted:
             return EXACT
         if isinstance(wanted, Scalar) and isinstance(actual, Scalar):
-            widened = wanted == ctype.promoted(actual) or (
-                actual.is_float and wanted.is_float and wanted.size > actual.size
-            )
-            return PROMOTED if widened else CONVERTED
+            wider_float = actual.is_float and wanted.is_float and wanted.size > actual.size
+            return PROMOTED if wider_float or wanted == ctype.promoted(actual) else CONVERTED
         if isinstance(wanted, Pointer) and isinstance(actual, Scalar | Pointer):
             null = isinstance(argument, Value) and argument.constant is not None and argument.constant == 0
             return CONVERTED if null or (wanted.to == VOID and isinstance(actual, Pointer)) else None
@@ -205,9 +213,9 @@ class Calls(Names):
             raise Unsupported(f"a call nested more than {MAX_DEPTH} deep")
         if OWNER not in function.scope.names or "static" in words(function.node):
             this = None
-        fixed = this is None and all(getattr(argument, "constant", None) is not None for argument in arguments)
-        fixed = fixed and "constexpr" in words(function.node) and "Idx" not in text(function.node)
-        if fixed and isinstance(self._return_type(match), Scalar | ctype.Placeholder):
+        constants = this is None and all(getattr(argument, "constant", None) is not None for argument in arguments)
+        pure = "constexpr" in words(function.node) and not re.search("threadIdx|blockIdx", text(function.node))
+        if constants and pure and isinstance(self._return_type(match), Scalar | ctype.Placeholder):
             return self.at_once(lambda: self.enter(match, arguments))
         return self.enter(match, arguments, this)
 
@@ -215,7 +223,7 @@ class Calls(Names):
         name = text(innermost(prototype.function.declarator)[0])
         known = prototype.function.scope.names.get(name)
         defined = tuple(f for f in getattr(known, "functions", ()) if f.node.child_by_field_name("body"))
-        match = self.choose(Overloads(name, defined, prototype.scope.names.get("(arguments)", ())), arguments)
+        match = self.choose(Overloads(name, defined, prototype.scope.names.get(ARGUMENTS, ())), arguments)
         if match is None:
             raise Unsupported(f"`{name}`, which has no body in the source,")
         return match
@@ -229,7 +237,7 @@ class Calls(Names):
             kind = Pointer(kind.of, parameter.volatile) if isinstance(kind, Array) else kind
             fixed = parameter.name not in _changed_names(node)
             scope.names[parameter.name] = self.named(replace(parameter, type=kind), argument, fixed)
-        key = (*match.scope.visible("(arguments)"), *(p.type for p in match.parameters))
+        key = (*match.scope.visible(ARGUMENTS), *(p.type for p in match.parameters))
         frame = Frame(self._return_type(match), self.frame.depth + 1, key, words(node))
         with self.having(scope=scope, frame=frame, line=self.line):
             if this is not None and match.function in methods(this.type, CONSTRUCTOR):
@@ -237,10 +245,13 @@ class Calls(Names):
             self.statement(child(node, "body"))
         self.mark(frame.end)
         if frame.result is None and frame.returns not in (VOID, AUTO):
-            return self.variable(frame.returns, initial=self.graph.undefined("a function returned nothing", self.line))
+            return self._unset_result(frame.returns)
         if isinstance(frame.returns, Reference) and frame.result:
             return Place(frame.returns.to, self.read(frame.result))
         return frame.result or NO_VALUE
+
+    def _unset_result(self, kind: Type) -> Place:
+        return self.variable(kind, initial=self.graph.undefined("a function returned nothing", self.line))
 
     def give_back(self, operand: Any) -> None:
         """What a return statement does with its operand."""
@@ -254,10 +265,7 @@ class Calls(Names):
         if frame.result is None and not frame.conditional:
             frame.result = self.named(Declared("a result", kind), operand, fixed=True)
         else:
-            if frame.result is None:
-                frame.result = self.variable(
-                    kind, initial=self.graph.undefined("a function returned nothing", self.line)
-                )
+            frame.result = frame.result or self._unset_result(kind)
             assert isinstance(frame.result, Place)
             self.initialise(frame.result, operand)
 
@@ -289,7 +297,7 @@ class Calls(Names):
         place = self.variable(kind, declared.name, initial=unset)
         self.initialise(place, operand)
         original = getattr(operand, "place", None)
-        return replace(place, original=original) if fixed and original and self._own_variable(original)[0] else place
+        return replace(place, original=original) if fixed and original and self.own_variable(original) else place
 
     def uninitialised(self, name: str) -> int:
         return self.graph.undefined(f"{name} was never initialised", self.line)
@@ -331,7 +339,7 @@ class Calls(Names):
         else:
             raise Unsupported(f"this way of making a {ctype.describe(kind)}")
 
-    def _parts(self, place: Place) -> Iterable[tuple[Place, Node | None]]:
+    def parts(self, place: Place) -> Iterable[tuple[Place, Node | None]]:
         """The elements or members of an object, each with its default initialiser."""
         kind = place.type
         if isinstance(kind, Array):
@@ -341,7 +349,7 @@ class Calls(Names):
 
     def _fill(self, place: Place, items: list[Any]) -> None:
         """Take items for an aggregate from the front of the list; inner braces may have been left out."""
-        for part, default in self._parts(place):
+        for part, default in self.parts(place):
             self.spend()
             nested = isinstance(part.type, Array | Struct) and not methods(part.type, CONSTRUCTOR)
             if not items:
@@ -373,8 +381,7 @@ class Calls(Names):
         for name in [name for name in given if name not in names]:  # a base class, or another constructor
             base, arguments = given.pop(name).named_children
             self.initialise(replace(place, type=self.type_of(base)), self.expression(arguments))
-            names = [name if name in given else "" for name in names]
-        for k, (part, default) in enumerate(self._parts(place)):
+        for k, (part, default) in enumerate(self.parts(place)):
             self.spend()
             if names and names[k] in given:
                 self.initialise(part, self.expression(given.pop(names[k]).named_children[-1]))
@@ -382,5 +389,5 @@ class Calls(Names):
                 self.initialise(part, self._default(place, default))
             else:
                 self.default_initialise(part)
-        for item in given.values():
-            raise refusal(item)
+        if given:
+            raise refusal(given.popitem()[1])

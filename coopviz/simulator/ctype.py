@@ -177,11 +177,11 @@ VOID = SCALARS["void"] = Scalar("void", np.dtype(np.uint8))
 AUTO = Placeholder("auto")
 
 
-def _vector(name: str, element: Scalar, length: int) -> Struct:
-    fields = [Field(axis, element, k * element.size) for k, axis in enumerate("xyzw"[:length])]
-    size = element.size * length
+def _vector(name: str, item: Scalar, length: int) -> Struct:
+    fields = [Field(axis, item, k * item.size) for k, axis in enumerate("xyzw"[:length])]
+    size = item.size * length
     scope = Scope(names={f.name: f for f in fields})
-    return Struct(name, scope, fields=fields, size=size, align=element.size if length == 3 else min(size, 16))
+    return Struct(name, scope, fields=fields, size=size, align=item.size if length == 3 else min(size, 16))
 
 
 _ELEMENTS = "char uchar short ushort int uint long ulong longlong ulonglong float double"
@@ -212,8 +212,14 @@ def common(a: Scalar, b: Scalar) -> Scalar:
     return max(promoted(a), promoted(b), key=lambda kind: (kind.is_float, kind.size, kind.dtype.kind == "u"))
 
 
+def element(kind: Type) -> Type:
+    """What an array of any rank holds; any other type itself."""
+    return element(kind.of) if isinstance(kind, Array) else kind
+
+
 def alignment(kind: Type) -> int:
-    return alignment(kind.of) if isinstance(kind, Array) else kind.align if isinstance(kind, Struct) else kind.size
+    kind = element(kind)
+    return kind.align if isinstance(kind, Struct) else kind.size
 
 
 def leaves(kind: Type, offset: int = 0) -> Iterator[tuple[int, Scalar | Pointer]]:

@@ -1,7 +1,8 @@
 """The base of the compiler: instructions, variables and control flow.
 
 The compiler turns a kernel into one flat list of instructions, with every call inlined, so that any set of threads can
-stop anywhere and go on later. It is one object in layers: Emitter, Names, Calls, Expressions and Statements.
+stop anywhere and go on later. It is one object in layers: Arithmetic, Emitter, Names, Calls, Expressions,
+Statements and Program.
 """
 
 from __future__ import annotations
@@ -15,7 +16,20 @@ from typing import Any
 import numpy as np
 from tree_sitter import Node
 
-from coopviz.simulator.ctype import BOOL, LONG, VOID, Array, Field, Pointer, Reference, Scalar, Scope, Type, leaves
+from coopviz.simulator.ctype import (
+    BOOL,
+    LONG,
+    VOID,
+    Array,
+    Field,
+    Pointer,
+    Reference,
+    Scalar,
+    Scope,
+    Type,
+    element,
+    leaves,
+)
 from coopviz.simulator.limits import MAX_BYTES, MAX_SYNTAX, Limit, Unsupported
 from coopviz.simulator.machine import Action, Code, Machine
 from coopviz.simulator.memory import Memory
@@ -108,10 +122,7 @@ class Emitter(Arithmetic, ABC):
     def variable(self, kind: Type, name: str = "a temporary", space: str = "local", initial: int = 0) -> Place:
         if not 0 <= kind.size <= MAX_BYTES:
             raise Limit(f"{name} is larger than the simulator's {MAX_BYTES >> 20} MiB")
-        element = kind
-        while isinstance(element, Array):
-            element = element.of
-        memory = Memory(self.machine, name, space, kind.size, max(element.size, 1), initial)
+        memory = Memory(self.machine, name, space, kind.size, max(element(kind).size, 1), initial)
         if space == "shared":
             self.machine.accesses.shared.append(memory)
         return Place(kind, constant(LONG, memory.address))

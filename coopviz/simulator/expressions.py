@@ -181,9 +181,9 @@ class Expressions(Calls):
         base, indices = self.expression(child(node, "argument")), self._on_argument_list(child(node, "indices"))
         if len(indices) != 1:
             raise refusal(node)
-        return self._overloaded("[]", [base, *indices]) or self.pointee(
-            self.binary("+", self.read(base), self.read(*indices))
-        )
+        if overloaded := self._overloaded("[]", [base, *indices]):
+            return overloaded
+        return self.pointee(self.binary("+", self.read(base), self.read(*indices)))
 
     def _object(self, node: Node) -> Any:
         """What stands left of the dot or arrow."""
@@ -201,9 +201,8 @@ class Expressions(Calls):
 
     def _on_unary(self, node: Node) -> Operand:
         operator, operand = text(child(node, "operator")), self.expression(child(node, "argument"))
-        return self._overloaded(operator, [operand]) or intrinsics.each(
-            self, lambda v: self.unary(operator, v), [operand]
-        )
+        overloaded = self._overloaded(operator, [operand])
+        return overloaded or intrinsics.each(self, functools.partial(self.unary, operator), [operand])
 
     def _on_binary(self, node: Node) -> Operand:
         operator = _WORDS.get(spelling := text(child(node, "operator")), spelling)
@@ -213,7 +212,7 @@ class Expressions(Calls):
 
     def _operate(self, operator: str, *operands: Any) -> Operand:
         overloaded = self._overloaded(operator, list(operands))
-        return overloaded or intrinsics.each(self, lambda a, b: self.binary(operator, a, b), list(operands))
+        return overloaded or intrinsics.each(self, functools.partial(self.binary, operator), list(operands))
 
     def _overloaded(self, operator: str, operands: list[Any]) -> Operand | None:
         if not any(map(_is_object, operands)):

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import ml_dtypes
 import numpy as np
 
+from coopviz.model.report import plural
 from coopviz.simulator import barriers, ctype, maths
 from coopviz.simulator.atomics import ATOMICS, atomic_update
 from coopviz.simulator.ctype import BOOL, DOUBLE, FLOAT, INT, UINT, ULONG, VECTORS, Scalar, Struct
@@ -29,12 +30,14 @@ class Call:
     template: tuple[Any, ...]
     used: bool  # whether anything takes its result
 
+    def refusal(self) -> Unsupported:
+        return Unsupported(f"{self.name} with {plural(len(self.arguments), 'argument')}")
+
 
 Compile = Callable[["Calls", Call], Operand]
 
 
-@dataclass(frozen=True)
-class Intrinsic:
+class Intrinsic(NamedTuple):
     arity: Collection[int]
     compile: Compile
 
@@ -52,16 +55,11 @@ def intrinsic(names: Iterable[str], *arity: int) -> Callable[[Compile], Compile]
 
 def each(c: Calls, function: Callable[..., Value], operands: list[Any]) -> Operand:
     """`function` of scalars, or of each member of vectors such as half2."""
-    kind = getattr(operands[0], "type", None)
-    if not any(isinstance(getattr(operand, "type", None), Struct) for operand in operands):
-        return function(*map(c.read, operands))
-    if (
-        not isinstance(kind, Struct)
-        or kind not in VECTORS.values()
-        or any(getattr(o, "type", None) != kind for o in operands)
-    ):
-        plain = [c.scalar(o, FLOAT) if isinstance(getattr(o, "type", None), Struct) else c.read(o) for o in operands]
-        return function(*plain)
+    kind, *others = kinds = [getattr(operand, "type", None) for operand in operands]
+    if not isinstance(kind, Struct) or kind not in VECTORS.values() or any(other != kind for other in others):
+        # A struct among them, such as a class that wraps a half, must convert to a number.
+        pairs = zip(operands, kinds, strict=True)
+        return function(*(c.scalar(o, FLOAT) if isinstance(own, Struct) else c.read(o) for o, own in pairs))
     places = [c.pinned(operand) for operand in operands]
     results = [function(*(c.load(c.member(place, f)) for place in places)) for f in kind.fields]
     if results[0].type == BOOL:
@@ -147,7 +145,7 @@ def _make(c: Calls, call: Call) -> Operand:
         return c.construct(kind, call.arguments)
     item = call.arguments[0].type
     if item.size * count != kind.size:
-        raise Unsupported(f"{call.name} with {count} arguments")
+        raise call.refusal()
     return c.construct(ctype.Reference(kind), c.construct(ctype.Array(item, count), call.arguments))
 
 
@@ -180,7 +178,7 @@ def _atomic(c: Calls, call: Call) -> Operand:
     operation, (pointer, *operands) = ATOMICS[call.name], call.arguments
     target = c.pinned(c.pointee(c.read(pointer)))
     if len(operands) != 1 + (operation == "CAS"):
-        raise Unsupported(f"{call.name} with {len(call.arguments)} arguments")
+        raise call.refusal()
     if isinstance(target.type, Struct) and operation == "Add" and operands[0].type == target.type:
         source = c.pinned(operands[0])
         olds = [_update(c, call, c.member(target, f), [c.member(source, f)]) for f in target.type.fields]
@@ -237,7 +235,12 @@ def _mask(c: Calls, call: Call) -> tuple[Value, list[Operand]]:
     return Value(ULONG, lambda threads: (c.machine.warps.active(threads), None)), call.arguments
 
 
+def _as_mask(c: Calls, lanes: Value) -> Value:
+    return c.convert(lanes, ULONG if c.machine.hip else UINT)
+
+
 def _meeting(c: Calls, offered: Value, kind: Any, meet: Callable[[np.ndarray], int]) -> Value:
+    """What each lane receives, as a `kind`, once it has `offered` its value and the lanes have met."""
     warps = c.machine.warps
 
     def arrive(threads: np.ndarray) -> int:
@@ -257,7 +260,7 @@ _SHUFFLES = {
 def _shuffle(c: Calls, call: Call) -> Operand:
     mask, (offered, *rest) = _mask(c, call)
     if len(rest) not in (1, 2):
-        raise Unsupported(f"{call.name} with {len(call.arguments)} arguments")
+        raise call.refusal()
     argument, width = (c.scalar(v, INT) for v in [*rest, constant(INT, c.machine.threads.warp_size)][:2])
 
     def meet(threads: np.ndarray) -> int:
@@ -280,7 +283,7 @@ def _vote(c: Calls, call: Call) -> Operand:
     vote = c.unary("!", vote) if "all" in call.name.split("_") else vote
     lanes = _meeting(c, vote, ULONG, lambda threads: warps.meet(call.name, threads, mask.run(threads), warps.ballot))
     if "ballot" in call.name:
-        return c.convert(lanes, ULONG if c.machine.hip else UINT)
+        return _as_mask(c, lanes)
     return c.convert(c.binary("!=" if "any" in call.name else "==", lanes, constant(INT, 0)), INT)
 
 
@@ -288,9 +291,9 @@ def _vote(c: Calls, call: Call) -> Operand:
 def _match(c: Calls, call: Call) -> Operand:
     (mask, rest), warps = _mask(c, call), c.machine.warps
     if len(rest) != 1:
-        raise Unsupported(f"{call.name} with {len(call.arguments)} arguments")
+        raise call.refusal()
     lanes = _meeting(c, c.read(*rest), ULONG, lambda t: warps.meet(call.name, t, mask.run(t), warps.match))
-    return c.convert(lanes, ULONG if c.machine.hip else UINT)
+    return _as_mask(c, lanes)
 
 
 _REDUX = {"add": "+", "min": "min", "max": "max", "and": "&", "or": "|", "xor": "^"}
@@ -308,7 +311,7 @@ def _redux(c: Calls, call: Call) -> Operand:
 
 @intrinsic(["__activemask"], 0)
 def _activemask(c: Calls, call: Call) -> Operand:
-    return c.frozen(c.convert(_mask(c, call)[0], ULONG if c.machine.hip or c.scope.library else UINT))
+    return c.frozen(_as_mask(c, _mask(c, call)[0]))
 
 
 @intrinsic(["__syncwarp"], 0, 1)

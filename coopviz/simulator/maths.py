@@ -10,13 +10,10 @@ import numpy as np
 
 from coopviz.simulator.ctype import DOUBLE, FLOAT, INT, SCALARS, UINT, ULONG, Scalar
 
+_AS_IN_NUMPY = "sqrt cbrt exp exp2 expm1 log log2 log10 log1p sin cos tan sinh cosh tanh floor ceil trunc rint"
 # Functions of reals. Each is also known as `sqrtf`, `__sqrtf`, `hsqrt` and `h2sqrt`.
 REAL: dict[str, Callable[..., Any]] = {
-    **{name: getattr(np, name) for name in ("sqrt", "cbrt", "exp", "exp2", "expm1", "log", "log2", "log10", "log1p")},
-    **{
-        name: getattr(np, name)
-        for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh", "floor", "ceil", "trunc", "rint")
-    },
+    **{name: getattr(np, name) for name in _AS_IN_NUMPY.split()},
     "asin": np.arcsin,
     "acos": np.arccos,
     "atan": np.arctan,

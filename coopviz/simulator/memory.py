@@ -14,7 +14,7 @@ import numpy as np
 from coopviz.model.report import runs
 from coopviz.simulator.limits import MAX_ELEMENTS, Limit
 from coopviz.simulator.provenance import Data, Op, Tags, filled, spread
-from coopviz.simulator.races import Races
+from coopviz.simulator.races import Races, Touches
 
 if TYPE_CHECKING:
     from coopviz.simulator.machine import Machine
@@ -57,6 +57,9 @@ class Memory:
         if self.tags is not None:
             self.tags.reshape(-1, self.copies)[:, threads] = self.initial
 
+    def _touches(self) -> dict[str, Touches]:
+        return self.races.touches if self.races else {}
+
     def _halve(self) -> None:
         self.machine.reserve(4 * len(self.cells))
         self.grain //= 2
@@ -64,7 +67,7 @@ class Memory:
         if self.tags is not None:
             halves = self.machine.graph.low(self.tags), self.machine.graph.high(self.tags)
             self.tags = np.stack([half.reshape(-1, self.copies) for half in halves], axis=1).ravel()
-        for touches in self.races.touches.values() if self.races else ():
+        for touches in self._touches().values():
             touches.halve(self.copies)
 
     def locate(self, owners: Any, offsets: Any, size: int) -> list[np.ndarray]:
@@ -146,7 +149,7 @@ class Memory:
     def _writers(self) -> tuple[np.ndarray, np.ndarray]:
         """The thread, or -1, and the time of the last write to each cell."""
         thread, time = np.full(len(self.cells), -1, np.int32), np.zeros(len(self.cells), np.int32)
-        for kind, touches in self.races.touches.items() if self.races else ():
+        for kind, touches in self._touches().items():
             if kind != "read":
                 thread, time = np.where(touches.time > time, touches.thread, thread), np.maximum(time, touches.time)
         return thread, time
@@ -185,9 +188,8 @@ class SparseMemory(Memory):
         if (lacking := len(self.pages) * _PAGE // self.grain - len(self.cells)) > 0:
             room = (0, max(lacking, len(self.cells)))
             self.cells, self.tags = np.pad(self.cells, room), np.pad(filled(self.tags, self.cells), room)
-            for touches in self.races.touches.values() if self.races else ():
-                touches.thread, touches.time = np.pad(touches.thread, room), np.pad(touches.time, room)
-                touches.crowded = np.pad(touches.crowded, room)
+            for touches in self._touches().values():
+                touches.grow(room[1])
         elements = (pages[:, None] * (_PAGE // size) + np.arange(_PAGE // size)).ravel()
         offsets = slot * _PAGE + np.arange(len(elements)) * size
         tags = self.machine.graph.add(Op.ELEMENT, elements, self.number) if self.traced else None
@@ -226,7 +228,10 @@ class Accesses:
         return addresses - (ranks << RANK_SHIFT) + (owners << _BLOCK_SHIFT)
 
     def _pieces(self, threads: np.ndarray, pointer: Data, size: int, verb: str) -> Iterator[tuple[Memory, Any, list]]:
-        """For each array that the pointers reach: the positions in `threads` that stay inside it, and their cells."""
+        """For each array that the pointers reach: the positions in `threads` that stay inside it, and their cells.
+
+        `verb` names the access in findings. With none, it is the simulator's own, and is neither checked nor shown.
+        """
         machine, t = self.machine, self.machine.threads
         addresses = spread(pointer[0], threads)
         numbers = (addresses + (1 << ARRAY_SHIFT - 1)) >> ARRAY_SHIFT

@@ -36,7 +36,7 @@ from coopviz.simulator.syntax import child, children, line_of, refusal, text, wo
 from coopviz.simulator.values import Place, Value, constant
 
 # Keys of a scope that no identifier can be.
-OWNER, CONSTRUCTOR, CONVERSION = "(struct)", "(constructor)", "(conversion)"
+OWNER, CONSTRUCTOR, CONVERSION, ARGUMENTS = "(struct)", "(constructor)", "(conversion)", "(template arguments)"
 IDENTIFIERS = ("identifier", "type_identifier", "namespace_identifier", "field_identifier", "primitive_type")
 TEMPLATE_IDS = ("template_type", "template_function", "template_method")
 _STRUCTS = ("struct_specifier", "class_specifier", "union_specifier")
@@ -96,10 +96,8 @@ class Names(Emitter):
             scope = self.scope_of(self.meaning(outer, within)) if outer else self.lookup("::")
             return self.meaning(child(node, "name"), scope)
         if kind in TEMPLATE_IDS:
-            named, arguments = (
-                self.meaning(child(node, "name"), within),
-                self.template_arguments(child(node, "arguments")),
-            )
+            named = self.meaning(child(node, "name"), within)
+            arguments = self.template_arguments(child(node, "arguments"))
             if isinstance(named, Overloads):
                 return replace(named, arguments=arguments)
             return self.instantiate(named.template if isinstance(named, Struct) else named, arguments)
@@ -152,9 +150,7 @@ class Names(Emitter):
 
     def integer(self, node: Node) -> Any:
         """A constant expression's value, or the placeholder that stands for it."""
-        return self._argument(self.meaning(node), node)
-
-    def _argument(self, named: Any, node: Node) -> Any:
+        named = self.meaning(node)
         if isinstance(named, Place) and not self.is_local(named):  # from a constexpr table
             named = self.at_once(partial(self.read, named))
         if isinstance(named, Value | Place):
@@ -203,9 +199,8 @@ class Names(Emitter):
                 if "variadic" in parameter.type:
                     raise refusal(parameter)
                 if argument is None:
-                    default = parameter.child_by_field_name("default_type") or parameter.child_by_field_name(
-                        "default_value"
-                    )
+                    field = "default_type" if "type_parameter" in parameter.type else "default_value"
+                    default = parameter.child_by_field_name(field)
                     if default is None:
                         raise Unsupported(f"a template with no argument for {parameter_name(parameter)}")
                     argument = self.integer(default)
@@ -215,7 +210,7 @@ class Names(Emitter):
                     kind = written and self.type_of(written)
                     argument = constant(kind if isinstance(kind, Scalar) else INT, argument)
                 scope.names[parameter_name(parameter)] = argument
-        scope.names["(arguments)"] = tuple(complete)
+        scope.names[ARGUMENTS] = tuple(complete)
         return scope, tuple(complete)
 
     def placeholders(self, parameters: list[Node], outer: Scope) -> Scope:
@@ -275,7 +270,7 @@ class Names(Emitter):
                 name = innermost(member.child_by_field_name("declarator"))[0]
                 if name and name.type == "destructor_name" and children(member.child_by_field_name("body")):
                     raise refusal(name)
-            outside = [f for known in scope.visible(f"(methods of {struct.name})") for f in known]
+            outside = [method for known in scope.visible(f"(methods of {struct.name})") for method in known]
             for definition, name, declarator in outside:
                 self._declare_function(definition, name, declarator, scope, None)
             for member in members:
@@ -364,9 +359,8 @@ class Names(Emitter):
         path = text(target).replace(" ", "").split("::")
         if node.type == "using_declaration" and node.children[1].type != "namespace":
             if OWNER not in scope.names and len(path) > 1:
-                scope.names[path[-1]] = self._lazily(
-                    Scope(scope.parent, dict(scope.names)), node, partial(self.meaning, target)
-                )
+                before = Scope(scope.parent, dict(scope.names))  # in which the name does not yet mean itself
+                scope.names[path[-1]] = self._lazily(before, node, partial(self.meaning, target))
             return
         found: Any = scope
         for k, part in enumerate(filter(None, path)):

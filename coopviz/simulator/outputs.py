@@ -153,6 +153,7 @@ class Outputs:
         return totals, close | ~np.isfinite(totals) | (totals.astype(self._numbers.dtype) == self._numbers)
 
     def _judge(self, elements: np.ndarray) -> list[Finding]:
+        """Sort the entries by what is wrong with them. A `pure` one holds elements of its own group only."""
         asked = self._wanted >= 0
         unwritten = asked & (self._writers < 0) & (not self._in_place)
         undefined = asked & ~unwritten & (self._roots < 0)
@@ -189,12 +190,8 @@ class Outputs:
 
     def _finding(self, code: str, entries: np.ndarray, message: str, line: int = 0, **witness: Any) -> Finding:
         entry, writer, t = entries[0], self._writers[entries[:1]], self._threads
-        witness = {
-            "output": entry,
-            "outputs": runs(entries),
-            **(t.witness(writer) if writer[0] >= 0 else {}),
-            **witness,
-        }
+        where = t.witness(writer) if writer[0] >= 0 else {}
+        witness = {"output": entry, "outputs": runs(entries), **where, **witness}
         if len(entries) > 1 and code not in ("unwritten", "unsupported"):
             others = f"outputs {runs(entries[1:], 4)} are" if len(entries) > 2 else f"output {entries[1]} is"
             message += f"; {others} wrong too"
@@ -294,16 +291,17 @@ class Outputs:
             node = int(self._left[node])
         return node
 
+    def _leaf(self, node: int) -> Node:
+        if node > NOTHING and self._element[node] >= 0:
+            return Node("element", (), 1, int(self._element[node]))
+        return Node("undefined" if node < 0 else "constant" if node == CONSTANT else "other", (), 0)
+
     def _nodes(self, root: int, most: int) -> tuple[Node, ...]:
         graph, t, order = self._graph, self._threads, [self._shown(root)]
         positions, nodes = {order[0]: 0}, []
         for node in order:
             if node <= NOTHING or graph.op[node] == Op.ELEMENT:
-                element = int(self._element[node]) if node > NOTHING and self._element[node] >= 0 else None
-                name = (
-                    "undefined" if node < 0 else "constant" if node == 0 else "other" if element is None else "element"
-                )
-                nodes.append(Node(name, (), int(element is not None), element))
+                nodes.append(self._leaf(node))
                 continue
             below = [self._shown(int(side[node])) for side in (self._left, self._right) if side[node] != NOTHING]
             new = [child for child in dict.fromkeys(below) if child not in positions]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from importlib import resources
 from typing import Any
@@ -20,15 +20,23 @@ from coopviz.simulator.calls import Match, decayed, parameters_of
 from coopviz.simulator.ctype import BOOL, INT, SCALAR_OF, UINT, Function, Overloads, Pointer, Scalar, Scope
 from coopviz.simulator.limits import Unsupported
 from coopviz.simulator.machine import Code, Machine, is_hip
-from coopviz.simulator.names import innermost, parameter_name
+from coopviz.simulator.names import ARGUMENTS, Declared, innermost, parameter_name
 from coopviz.simulator.paste import without_comments
 from coopviz.simulator.statements import Statements
 from coopviz.simulator.syntax import child, children, descendants, text, words
-from coopviz.simulator.values import Value, constant, per_thread
+from coopviz.simulator.values import Value, constant
 
 NEWEST_TILELANG = "0.1.16"
 _LIBRARIES = ("cuda.cuh", "cub.cuh", "groups.cuh", "tilelang.cuh", "hip.cuh")
-_CUDA_MACROS = ("__NVCC__ 1", "__CUDACC_VER_MAJOR__ 13", "CUDART_VERSION 13000", "CUDA_VERSION 13000")
+_CUDA_MACROS = ("__CUDACC__ 1", "__NVCC__ 1", "__CUDACC_VER_MAJOR__ 13", "CUDART_VERSION 13000", "CUDA_VERSION 13000")
+_HIP_MACROS = (
+    *("__HIPCC__ 1", "__HIP__ 1", "__HIP_PLATFORM_AMD__ 1", "__HIP_DEVICE_COMPILE__ 1", "USE_ROCM 1"),
+    *(
+        f"hip{name[0].upper()}{name[1:]}_{axis} {name}.{axis}"
+        for name in ("threadIdx", "blockIdx", "blockDim", "gridDim")
+        for axis in "xyz"
+    ),
+)
 _NO_KERNEL = "the source defines no __global__ function, so there is no kernel to simulate"
 _KNOWN_TYPES = frozenset([*ctype.SCALARS, *ctype.VECTORS])
 
@@ -64,18 +72,8 @@ def _library() -> Node:
 
 def _macros(kernel: Kernel) -> tuple[str, ...]:
     if is_hip(kernel):
-        flags = "__HIPCC__", "__HIP__", "__HIP_PLATFORM_AMD__", "__HIP_DEVICE_COMPILE__", "USE_ROCM"
-        old = [
-            f"hip{v[0].upper()}{v[1:]}_{a} {v}.{a}"
-            for v in ("threadIdx", "blockIdx", "blockDim", "gridDim")
-            for a in "xyz"
-        ]
-        return (
-            *(f"{flag} 1" for flag in flags),
-            *old,
-            *(f"__AMDGCN_WAVEFRONT_SIZE{end} {kernel.block.warp_size}" for end in ("", "__")),
-        )
-    return "__CUDACC__ 1", f"__CUDA_ARCH__ {_capability(kernel)}0", *_CUDA_MACROS
+        return *_HIP_MACROS, *(f"__AMDGCN_WAVEFRONT_SIZE{end} {kernel.block.warp_size}" for end in ("", "__"))
+    return *_CUDA_MACROS, f"__CUDA_ARCH__ {_capability(kernel)}0"
 
 
 def _capability(kernel: Kernel) -> int:
@@ -110,12 +108,15 @@ class Program(Statements):
         kernel, t = self.machine.kernel, self.machine.threads
         version = [int(part) for part in re.findall(r"\d+", kernel.tilelang or NEWEST_TILELANG)[:3]]
 
-        def triple(values: Any) -> Scope:
+        def triple(values: Iterable[Value]) -> Scope:
             return Scope(names=dict(zip("xyz", values, strict=True)))
 
+        def per_thread(numbers: np.ndarray) -> Value:
+            unsigned = numbers.astype(np.uint32)
+            return Value(UINT, lambda threads: (unsigned[threads], None))
+
         def indices(ranks: np.ndarray, dims: tuple[int, ...]) -> Scope:
-            strides = [math.prod(dims[:axis]) for axis in range(3)]
-            return triple(per_thread((ranks // s % d).astype(np.uint32)) for s, d in zip(strides, dims, strict=True))
+            return triple(map(per_thread, np.unravel_index(ranks % math.prod(dims), dims, order="F")))
 
         return {
             "threadIdx": indices(t.rank, kernel.block.dims),
@@ -123,7 +124,7 @@ class Program(Statements):
             "blockDim": triple(constant(UINT, extent) for extent in kernel.block.dims),
             "gridDim": triple(constant(UINT, extent) for extent in kernel.grid),
             "warpSize": constant(INT, t.warp_size),
-            "__rank": per_thread(t.rank.astype(np.uint32)),
+            "__rank": per_thread(t.rank),
             "__block_size": constant(UINT, t.block_size),
             "__cluster_size": constant(UINT, t.cluster),
             **{f"__{name}": constant(INT, getattr(barriers, name)) for name in ("CLUSTER", "GRID", "NAMED", "WHOLE")},
@@ -158,7 +159,7 @@ class Program(Statements):
             nodes = parameters_of(function)
             declared = [self.declared(node, node.child_by_field_name("declarator")) for node in nodes]
             parameters = tuple(self._parameter(k, *pair) for k, pair in enumerate(zip(nodes, declared, strict=True)))
-            if arguments := self.scope.names.get("(arguments)"):
+            if arguments := self.scope.names.get(ARGUMENTS):
                 name += f"<{', '.join(map(_spelling, function.template or [], arguments))}>"
             bounds = [self.integer(node.named_children[0]) for node in children(function.node, "launch_bounds")]
             signature = Signature(name, parameters, next(iter(bounds), None), self._cluster(function.node))
@@ -185,19 +186,19 @@ class Program(Statements):
             raise InputError(f'{name} needs its template arguments in the name (name=, or --name): "{name}<{names}>"')
         return scope
 
-    def _parameter(self, position: int, node: Node, declared: Any) -> Parameter:
+    def _parameter(self, position: int, node: Node, declared: Declared) -> Parameter:
         kind, name = decayed(declared.type), declared.name or f"parameter {position + 1}"
         if isinstance(kind, Scalar):
-            default = declared.initialiser and self.at_once(
-                lambda: self.scalar(self.expression(declared.initialiser), kind)
-            )
-            return Parameter(name, kind.dtype, False, True, default and default.constant)
-        scalars = {leaf for _, leaf in ctype.leaves(_element(kind.to))} if isinstance(kind, Pointer) else set()
+            source = declared.initialiser
+            default = source and self.at_once(lambda: self.scalar(self.expression(source), kind)).constant
+            return Parameter(name, kind.dtype, pointer=False, const=True, default=default)
+        scalars = {leaf for _, leaf in ctype.leaves(ctype.element(kind.to))} if isinstance(kind, Pointer) else set()
         if not scalars or any(isinstance(leaf, Pointer) for leaf in scalars):
             raise Unsupported(f"a kernel parameter of type {ctype.describe(kind)}", self.line)
         dtype = None if len(scalars) > 1 or scalars == {ctype.VOID} else scalars.pop().dtype
         raw = isinstance(kind, Pointer) and (isinstance(kind.to, ctype.Struct) or kind.to.size == 1)
-        return Parameter(name, dtype, True, "const" in words(node), 0 if declared.initialiser else None, raw)
+        default = 0 if declared.initialiser else None
+        return Parameter(name, dtype, pointer=True, const="const" in words(node), default=default, raw=raw)
 
     def _cluster(self, node: Node) -> int | None:
         for attribute in children(node, "attribute_specifier"):
@@ -217,10 +218,6 @@ class Program(Statements):
         self.line = self.kernel.function.node.end_point[0] + 1
         self.emit(self.machine.barriers.run_to_end)
         return self.link(self.draft)
-
-
-def _element(kind: ctype.Type) -> ctype.Type:
-    return _element(kind.of) if isinstance(kind, ctype.Array) else kind
 
 
 _C_NAMES = {"half": "__half", "bfloat16": "__nv_bfloat16", "long": "long long", "ulong": "unsigned long long"}

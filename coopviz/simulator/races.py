@@ -70,6 +70,9 @@ class Touches:
             log = self.logged()
             self.log = [log[:, self.crowded[log[0]]]]
 
+    def grow(self, cells: int) -> None:
+        self.thread, self.time, self.crowded = (np.pad(c, (0, cells)) for c in (self.thread, self.time, self.crowded))
+
     def halve(self, copies: int) -> None:
         """Each cell becomes two, as in `Memory`."""
         self.thread, self.time, self.crowded = (

@@ -105,9 +105,10 @@ def _with_harder_inputs(run: _Run, outputs: Outputs) -> _Run:
     missing = next((finding for finding in run.findings if finding.code == "missing"), None)
     if array.dtype.kind == "b" or not (missing or outputs.input in run.arguments.made):
         return run
-    if missing:
+    trials = []
+    if missing:  # make the dropped element the one that decides
         array.flat[missing.witness["missing"][0]] = array.min() - 1 if op == "min" else np.abs(array).max() + 1
-    trials = [array] if missing else []
+        trials.append(array)
     if op in ("max", "min"):  # all on the far side of 0
         trials.append((array - (array.min() - 1 if op == "min" else array.max() + 1)).astype(array.dtype))
     for trial in trials:
@@ -115,10 +116,8 @@ def _with_harder_inputs(run: _Run, outputs: Outputs) -> _Run:
         if again.outputs and not again.outputs.numbers_agree:
             return run if missing else again
     if missing:
-        message = f"a branch on the data keeps elements from output {missing.witness['output']}"
-        doubt = Finding(
-            "unsupported", "unknown", f"{message}, but no input was found on which that matters", {}, missing.line
-        )
+        message = f"a branch on the data keeps elements from output {missing.witness['output']}, but no input was found"
+        doubt = Finding("unsupported", "unknown", f"{message} on which that matters", {}, missing.line)
         run.findings[run.findings.index(missing)] = doubt
     return run
 
@@ -144,7 +143,9 @@ class _Run:
                 self._launch(program, args)
         hazards = [finding for finding, _ in self.machine.recorder.findings.values()]
         self.findings = [*map(self._softened, hazards), *(self.outputs.findings if self.outputs else []), *stopped]
-        self.findings += self._notes(stopped)
+        if not stopped and not {finding.code for finding in self.findings} & {"undefined", "mask", "barrier"}:
+            self.findings += filter(None, [self.machine.warps.stray_read])
+        self.findings += [*self._unchecked(bool(stopped)), *self._assumed()]
 
     def _machine(self, cluster: int) -> Machine:
         count = math.prod(self.kernel.grid)
@@ -175,54 +176,42 @@ class _Run:
             for memory in filter(None, self.memories.values()):
                 memory.check_defined()
 
+    def _unsized(self) -> list[str]:
+        """The arrays that were left out, and whose length is not known."""
+        return [name for name in self.memories if name not in self.arguments.values]
+
     def _softened(self, finding: Finding) -> Finding:
         """Where made-up numbers steered the kernel, a hazard may be theirs and not the kernel's."""
-        made_up = [
-            m for name, m in self.memories.items() if isinstance(m, SparseMemory) and name not in self.arguments.values
-        ]
-        steered = self.machine.data_dependent if any(m.dtype.kind in "iub" for m in made_up) else set()
-        if (
-            made_up
-            and (steered or "an address" in self.machine.data_dependent)
-            and finding.code in ("race", "out-of-bounds")
-        ):
+        made_up = [m.dtype for name in self._unsized() if isinstance(m := self.memories[name], SparseMemory)]
+        steering, integers = self.machine.data_dependent, any(dtype.kind in "iub" for dtype in made_up)
+        steered = bool(steering) if integers else bool(made_up) and "an address" in steering
+        if steered and finding.code in ("race", "out-of-bounds"):
             message = f"with made-up contents for the arrays, {finding.message}; pass the real ones to be sure"
             return replace(finding, code="unsupported", severity="unknown", message=message)
         return finding
 
-    def _notes(self, stopped: list[Finding]) -> Iterator[Finding]:
-        kernel, t = self.kernel, self.machine.threads
-        codes = {finding.code for finding in self.findings}
-        for line, readers in list(self.machine.warps.undefined_reads.items())[:1]:
-            if not codes & {"undefined", "mask", "barrier"} and not stopped:
-                message = (
-                    f"{t.doing(readers, 'shuffle')} from lanes that take no part, but what they get reaches no output"
-                )
-                yield Finding("harmless-read", "note", message, t.witness(readers), line)
+    def _unchecked(self, stopped: bool) -> Iterator[Finding]:
         if not self.whole:
-            blocks = f"{runs(t.blocks)} of {math.prod(kernel.grid):,}"
+            blocks = f"{runs(self.machine.threads.blocks)} of {math.prod(self.kernel.grid):,}"
             message = f"the check covers only the first and last blocks ({blocks}), for hazards only"
-            if self.edges:
-                yield Finding("unchecked", "note", message)
-            else:
-                yield Finding(
-                    "limit", "unknown", f"past {MAX_THREADS:,} threads or {MAX_ELEMENTS:,} elements, {message}"
-                )
+            past = f"past {MAX_THREADS:,} threads or {MAX_ELEMENTS:,} elements, "
+            yield Finding("unchecked", "note", message) if self.edges else Finding("limit", "unknown", past + message)
         elif self.outputs is None and not stopped:
-            why = "there is no expect" if kernel.expect is None else "the kernel never ends"
+            why = "there is no expect" if self.kernel.expect is None else "the kernel never ends"
             yield Finding("unchecked", "note", f"the result was not checked, since {why}")
-        if unsized := [name for name in self.memories if name not in self.arguments.values]:
+        if unsized := self._unsized():
             message = f"global bounds were not checked for {', '.join(unsized)}, whose length is not known"
             yield Finding("unchecked", "note", message, {"arrays": unsized})
-        if kernel.tilelang is None and any(call.name == "tl::AllReduce" for call in self.machine.recorder.calls):
-            yield Finding("assumed", "note", f"tl::AllReduce is taken to be that of TileLang {NEWEST_TILELANG}")
-        if self.machine.ordering.rests_on_flags:
-            message = "some accesses are ordered only by a fence and a flag, which was checked for one schedule"
-            yield Finding("assumed", "note", message)
-        if self.machine.hip:
-            yield Finding(
-                "assumed", "note", "HIP's rules are simulated as documented, and were not run on AMD hardware"
-            )
+
+    def _assumed(self) -> list[Finding]:
+        machine = self.machine
+        all_reduce = any(call.name == "tl::AllReduce" for call in machine.recorder.calls)
+        notes = {
+            f"tl::AllReduce is taken to be that of TileLang {NEWEST_TILELANG}": all_reduce and not self.kernel.tilelang,
+            "the order that a fence and a flag give was checked for one schedule only": machine.ordering.rests_on_flags,
+            "HIP's rules are simulated as documented, and were not run on AMD hardware": machine.hip,
+        }
+        return [Finding("assumed", "note", message) for message, applies in notes.items() if applies]
 
     def _arrays(self) -> dict[str, np.ndarray]:
         arrays: dict[str, np.ndarray] = {}

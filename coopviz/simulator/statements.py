@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 from tree_sitter import Node
 
 from coopviz.simulator import ctype
-from coopviz.simulator.ctype import BOOL, INT, Array, Pointer, Scalar, Scope
+from coopviz.simulator.ctype import BOOL, INT, Array, Pointer, Scalar, Scope, Struct
 from coopviz.simulator.emitter import NO_VALUE, Label, Operand
 from coopviz.simulator.expressions import Expressions
 from coopviz.simulator.limits import Unsupported
@@ -28,7 +29,15 @@ _DECLARING = (
 )
 
 
-def stop(reason: Unsupported) -> Action:
+def _is_malformed(node: Node) -> bool:
+    """Whether a statement has a syntax error of its own. One in a statement inside it is met when that is reached."""
+    inside: tuple[str, ...] = ("_statement", "else_clause")
+    if node.type == "compound_statement":
+        inside += ("declaration", "ERROR")
+    return any(part.has_error and not part.type.endswith(inside) for part in node.children)
+
+
+def _stop(reason: Unsupported) -> Action:
     def action(threads: np.ndarray) -> None:
         raise reason
 
@@ -48,17 +57,13 @@ class Statements(Expressions):
                 self.declare(node, self.scope)
                 return False
             method = getattr(self, f"_do_{node.type.removesuffix('_statement')}", None)
-            bodies = [c for c in node.children if c.type.endswith(("_statement", "_clause", "declaration", "ERROR"))]
-            broken = [
-                c for c in node.children if c.has_error and (c not in bodies or node.type != "compound_statement")
-            ]
-            if method is None or any(not c.type.endswith(("_statement", "else_clause")) for c in broken):
+            if method is None or _is_malformed(node):
                 raise refusal(node)
             return bool(method(node))
         except Unsupported as reason:
             del self.draft[start:]
             self._go_to(node)
-            self.emit(stop(reason))
+            self.emit(_stop(reason))
             return False
 
     def _go_to(self, node: Node) -> None:
@@ -115,7 +120,7 @@ class Statements(Expressions):
         if text(inside.child_by_field_name("operator")) != "=" or node.child_by_field_name("alternative"):
             return False
         extreme = self.selection(child(node, "condition"), [child(inside, "right"), child(inside, "left")])
-        if extreme is None or not self._own_variable(target := self._target(child(inside, "left")))[0]:
+        if extreme is None or not self.own_variable(target := self._target(child(inside, "left"))):
             return False
         self.store(target, extreme)
         return True
@@ -146,10 +151,8 @@ class Statements(Expressions):
         def test() -> None:
             if condition is not None:
                 self._go_to(condition)
-                subject = (
-                    self._subject(condition) if condition.type == "condition_clause" else self.expression(condition)
-                )
-                self.unless(self.scalar(subject, BOOL), end)
+                in_brackets = condition.type == "condition_clause"
+                self.unless(self.scalar((self._subject if in_brackets else self.expression)(condition), BOOL), end)
 
         self.mark(top)
         if test_first:
@@ -175,14 +178,11 @@ class Statements(Expressions):
 
     def _do_for_range_loop(self, node: Node) -> None:
         items, end = self.expression(child(node, "right")), Label()
-        if (
-            isinstance(items, Place)
-            and getattr(items.type, "name", "") == "array"
-            and self.scope_of(items.type).library
-        ):
-            items = self.member(items, self.lookup("items", self.scope_of(items.type)))
+        kind = getattr(items, "type", None)
+        if isinstance(kind, Struct) and kind.name == "array" and kind.scope.library:  # std::array
+            items = self.member(items, kind.fields[0])
         if isinstance(items, Place) and isinstance(items.type, Array):
-            items = [part for part, _ in self._parts(self.pinned(items))]
+            items = [part for part, _ in self.parts(self.pinned(items))]
         if not isinstance(items, list):
             raise refusal(node)
         for item in items:
@@ -255,7 +255,7 @@ class Statements(Expressions):
             raise refusal(declarator)
         whole = self.pinned(self.named(declared, self.expression(declared.initialiser), fixed=False))
         names = [name.strip() for name in declared.name.strip("[]").split(",")]
-        self.scope.names |= {name: part for name, (part, _) in zip(names, self._parts(whole), strict=False)}
+        self.scope.names |= {name: part for name, (part, _) in zip(names, self.parts(whole), strict=False)}
 
     def _undefined_variable(self, declared: Declared) -> Place:
         if ctype.is_open(declared.type):
@@ -276,23 +276,24 @@ class Statements(Expressions):
         operand, draft = self.aside(lambda: self.expression(source) if source else [])
         kind = self.deduced(kind, operand)
 
-        def evaluated(place: Place | None) -> Value:
-            self.draft += draft
-            if place is None:
-                assert isinstance(kind, Scalar | Pointer)
-                return self.scalar(operand, kind)
-            self.initialise(place, operand)
-            return NO_VALUE
+        def evaluated(finish: Callable[[], Value | None]) -> Value:
+            """Run the initialiser's code now, and then `finish`."""
+
+            def code() -> Value:
+                self.draft += draft
+                return finish() or NO_VALUE
+
+            return self.at_once(code)
 
         if qualifiers & {"const", "constexpr"} and isinstance(kind, Scalar) and source is not None:
-            return self.at_once(lambda: evaluated(None))
+            return evaluated(partial(self.scalar, operand, kind))
         if "extern" in qualifiers or (source is None and "const" in qualifiers):
             raise Unsupported(f"`{declared.name}`, whose value the host sets,")
         place = self.variable(kind, declared.name, "local" if "thread_local" in qualifiers else "global")
         if source is not None:
             memory = self.machine.memories[-1]
-            races, memory.races = memory.races, None
-            self.at_once(lambda: evaluated(place))
+            races, memory.races = memory.races, None  # it is set before any thread runs
+            evaluated(partial(self.initialise, place, operand))
             memory.races = races
         return replace(place, volatile=declared.volatile)
 
@@ -304,10 +305,8 @@ class Statements(Expressions):
         return place
 
     def _shared_variable(self, declared: Declared, dynamic: bool) -> Place:
-        machine, unset = (
-            self.machine,
-            self.graph.undefined(f"shared {declared.name} was read before it was written", self.line),
-        )
+        machine = self.machine
+        unset = self.graph.undefined(f"shared {declared.name} was read before it was written", self.line)
         if not dynamic:
             return self.variable(declared.type, declared.name, "shared", unset)
         if machine.dynamic_shared is None:

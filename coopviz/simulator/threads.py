@@ -34,16 +34,19 @@ class Threads:
         np.add.at(masks, self.warp[threads], self.bit[threads])
         return masks
 
-    def witness(self, threads: np.ndarray) -> dict[str, object]:
-        """Those of `threads` that are in the block of the first."""
+    def _first_block(self, threads: np.ndarray) -> tuple[int, np.ndarray]:
+        """The block of the first of `threads`, and the ranks of those that are in it."""
         block = self.block[threads[0]]
-        return {"block": self.blocks[block], "threads": np.unique(self.rank[threads[self.block[threads] == block]])}
+        return self.blocks[block], np.unique(self.rank[threads[self.block[threads] == block]])
+
+    def witness(self, threads: np.ndarray) -> dict[str, object]:
+        block, ranks = self._first_block(threads)
+        return {"block": block, "threads": ranks}
 
     def name(self, threads: np.ndarray) -> str:
-        """Such as "threads 0-63 of block 2", for the block of the first."""
-        block = self.block[threads[0]]
-        ranks = np.unique(self.rank[threads[self.block[threads] == block]])
-        return f"thread{'s' * (len(ranks) > 1)} {runs(ranks)}" + f" of block {self.blocks[block]}" * self.many_blocks
+        """Such as "threads 0-63 of block 2"."""
+        block, ranks = self._first_block(threads)
+        return f"thread{'s' * (len(ranks) > 1)} {runs(ranks)}" + f" of block {block}" * self.many_blocks
 
     def doing(self, threads: np.ndarray, verb: str) -> str:
         """The name with a verb that agrees with it."""

@@ -18,7 +18,6 @@ from coopviz.model.report import Report, Result
 if TYPE_CHECKING:
     from coopviz.simulator.outputs import Outputs
 
-STATES = ("active", "idle", "exited", "waiting")
 ACTIVE, IDLE, EXITED, WAITING = range(4)
 MAX_STEPS = 1500  # past this, only the steps of findings are recorded
 
@@ -54,7 +53,7 @@ class Arrivals:
 
 @dataclass(eq=False)
 class Step:
-    """One line run by one set of threads. `states[thread]` indexes STATES.
+    """One line run by one set of threads. `states[thread]` is ACTIVE, IDLE, EXITED or WAITING.
 
     In a shuffle, `sources[thread]` is the thread that it reads, or -1 if it takes no part. A source may be a lane that
     was never launched, at or past the block's size. `label` names a warp primitive or barrier, and is otherwise empty.

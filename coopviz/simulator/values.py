@@ -9,13 +9,13 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from coopviz.simulator.ctype import BOOL, LONG, SCALAR_OF, Pointer, Scalar, Type, common, describe, promoted
+from coopviz.simulator.ctype import BOOL, LONG, Pointer, Scalar, Type, common, describe, promoted
 from coopviz.simulator.limits import Unsupported
 from coopviz.simulator.machine import Machine
-from coopviz.simulator.memory import ARRAY_SHIFT
+from coopviz.simulator.memory import ARRAY_SHIFT, Memory
 from coopviz.simulator.provenance import OPAQUE, Data, Op, Tags, filled, opaque, spread
 
-_NOBODY = np.zeros(1, np.int64)
+_ONE_THREAD = np.zeros(1, np.int64)
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +46,7 @@ def constant(kind: Scalar | Pointer, number: Any) -> Value:
 def derived(kind: Scalar | Pointer, run: Callable[[np.ndarray], Data], *operands: Value) -> Value:
     """A value computed from `operands`, at once if they are all constant."""
     if all(operand.constant is not None for operand in operands):
-        numbers, tags = run(_NOBODY)
+        numbers, tags = run(_ONE_THREAD)
         if tags is None:
             return constant(kind, numbers)
     return Value(kind, run)
@@ -260,51 +260,42 @@ class Arithmetic:
 
         return derived(pointer.type, run, pointer, index)
 
-    def _own_variable(self, place: Place) -> tuple[Any, int]:
+    def own_variable(self, place: Place) -> tuple[Memory, int] | None:
         """The local variable and the offset in it, if the place is known to lie in one. These need no checks."""
-        if place.address.constant is not None:
-            number, offset = divmod(int(place.address.constant), 1 << ARRAY_SHIFT)
-            if 0 < number < len(self.machine.memories) and (memory := self.machine.memories[number]).space == "local":
-                size = place.type.size
-                return memory if offset + size <= memory.size and offset % size == 0 else None, offset
-        return None, 0
+        number, offset = divmod(int(place.address.constant or 0), 1 << ARRAY_SHIFT)
+        if not 0 < number < len(self.machine.memories):
+            return None
+        memory, size = self.machine.memories[number], place.type.size
+        inside = offset + size <= memory.size and offset % max(size, 1) == 0
+        return (memory, offset) if memory.space == "local" and inside else None
 
     def is_local(self, place: Place) -> bool:
         number = place.address.constant
         return number is None or self.machine.memories[int(number) >> ARRAY_SHIFT].space == "local"
 
     def load(self, place: Place) -> Value:
-        kind, (memory, offset) = place.type, self._own_variable(place)
+        kind = place.type
         if not isinstance(kind, Scalar | Pointer):
             raise Unsupported(f"a {describe(kind)} used as a number")
         dtype, size, address = kind.dtype, kind.size, place.address.run
-        if memory:
+        if own := self.own_variable(place):
+            memory, offset = own
             return Value(kind, lambda threads: memory.read(memory.locate(threads, offset, size), dtype), place=place)
         load, how = self.machine.accesses.load, "volatile" if place.volatile else "read"
         return Value(kind, lambda threads: load(threads, address(threads), dtype, how), place=place)
 
     def storer(self, place: Place, value: Value) -> Callable[[np.ndarray], None]:
-        accesses, run, size, (memory, offset) = (
-            self.machine.accesses,
-            value.run,
-            place.type.size,
-            self._own_variable(place),
-        )
+        accesses, run, size = self.machine.accesses, value.run, place.type.size
+        if own := self.own_variable(place):
+            memory, offset = own
 
-        def store(threads: np.ndarray) -> None:
-            if memory:
+            def store(threads: np.ndarray) -> None:
                 data = accesses.settled(threads, run(threads))
                 memory.write(memory.locate(threads, offset, size), data)
-            else:
-                accesses.store(threads, place.address.run(threads), run(threads), how)
 
-        how = "volatile" if place.volatile else "write"
-        return store
-
-
-def per_thread(numbers: np.ndarray) -> Value:
-    """A built-in variable, such as threadIdx.x."""
-    return Value(SCALAR_OF[numbers.dtype], lambda threads: (numbers[threads], None))
+            return store
+        address, how = place.address.run, "volatile" if place.volatile else "write"
+        return lambda threads: accesses.store(threads, address(threads), run(threads), how)
 
 
 def numbers_of(value: Value, threads: np.ndarray) -> np.ndarray:

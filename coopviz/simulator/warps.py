@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from coopviz.model.report import Finding
 from coopviz.simulator.provenance import Data, filled, opaque, spread
 
 if TYPE_CHECKING:
@@ -36,7 +37,7 @@ class Warps:
         self.masks, self.offered, self.received = np.zeros((3, count), np.uint64)
         self.offered_tags, self.received_tags = np.zeros((2, count), np.int32)
         self.sources = np.zeros(count, np.int64)
-        self.undefined_reads: dict[int, np.ndarray] = {}  # by line
+        self.stray_read: Finding | None = None  # the first read of an absent lane, as a note in case it does no harm
 
     def active(self, threads: np.ndarray) -> np.ndarray:
         return self.threads.lanes(threads)[self.threads.warp[threads]]
@@ -136,7 +137,11 @@ class Warps:
         self.received[threads], self.received_tags[threads] = self.offered[sources], self.offered_tags[sources]
         if (absent := members & t.bit[sources] == 0).any():
             line = self.machine.line_waited_on(threads[0])
-            self.undefined_reads.setdefault(line, threads[absent])
+            if self.stray_read is None:
+                readers = threads[absent]
+                message = f"{t.doing(readers, 'shuffle')} from lanes that take no part"
+                message += ", but what they get reaches no output"
+                self.stray_read = Finding("harmless-read", "note", message, t.witness(readers), line)
             launched = t.rank[sources] < t.block_size
             for cause, where in (("has exited or is outside the mask", launched), ("was never launched", ~launched)):
                 tag = self.machine.graph.undefined(f"a shuffle read a lane that {cause}", line)
