@@ -87,6 +87,15 @@ def tile_cases():
         yield kernel, whole_numbers(batch + layout.shape, dtype)
 
 
+def planless_cases():
+    """(kernel, x) for layouts whose plan would be too large: for its tables, and for shared memory."""
+    for shape, thread, slot, axis in [
+        ((999, 333), "(i * 333 + j) // 4 % 128", "(i * 333 + j) // 512 * 4 + (i * 333 + j) % 4", 1),
+        ((701, 517), "(i * 517 + j) % 1000 + 24", "(i * 517 + j) // 1000", 1),
+    ]:
+        yield cv.reduction(cv.Layout(shape, thread, slot), axis), whole_numbers(shape, "float32")
+
+
 def tile_reference(kernel, x):
     axes = tuple(axis - len(kernel.layout.shape) for axis in kernel.axis)
     return np.atleast_1d(reference(kernel.expect.op, x, axes))

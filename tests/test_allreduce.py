@@ -44,3 +44,8 @@ def test_it_says_why():
 def test_bad_input_is_refused(tags, reduce, message):
     with pytest.raises(cv.InputError, match=message):
         cv.allreduce(tags, reduce)
+
+
+def test_one_text_may_name_several_axes():
+    tags = {"threadIdx.x": 32, "threadIdx.y": 2}
+    assert cv.allreduce(tags, "threadIdx.x, threadIdx.y").source == cv.allreduce(tags, list(tags)).source

@@ -1,5 +1,6 @@
 import random
 
+import numpy as np
 import pytest
 from index_cases import points, random_domain, random_index, value, values
 from support import rows
@@ -128,9 +129,37 @@ def test_a_layout_brings_its_formula():
         ("8 // i", {"i": 4}, {}),
         ("i", {"i": 4}, {"rule": "old"}),
         ("i", {"i": 4}, {"timeout": float("nan")}),
-        (cv.Layout.from_table((1,), [[0, 0, 0]]), None, {}),
+        (cv.Layout.from_table((2,), [[0, 0, 0]]), None, {}),
+        (cv.Layout.from_table((7,), [[t, 0, e] for t, e in enumerate([3, 0, 5, 1, 6, 2, 4])]), None, {}),
     ],
 )
 def test_bad_input(exprs, domain, options):
     with pytest.raises(cv.InputError):
         cv.coverage(exprs, domain, **options)
+
+
+@pytest.mark.parametrize("text", ["j % 32, j // 32 % 2", "[_j % 32, _j // 32 % 2]", "((j % 32), min(j // 32, 1),)"])
+def test_one_text_may_list_the_expressions(text):
+    result = cv.coverage(text, {"j": 48})
+    assert len(result.splits) == 2 and result.injective
+
+
+def test_an_extent_that_varies_is_said_to_be_walked_at_its_largest():
+    assert "assumed" in codes(cv.coverage("j % 32, j // 32 % 2", {"n": range(1, 65), "j": "n"}, rule="exact"))
+
+
+def tables():
+    yield from (cv.parse(row["text"], shape=row["shape"]) for row in rows("triton/layouts.jsonl")[::7])
+    yield from map(cv.parse, ["Sw<3,3,3> o 0 o (8,64):(64,1)", "((3,2),4):((1,12),-3)"])
+    for fused in ("(i * 7 + j)", "(j * 5 + i)"):
+        layout = cv.Layout((5, 7), f"{fused} % 8 + rep * 8 + 32", f"{fused} // 8", replicate=3)
+        yield cv.Layout.from_table(layout.shape, layout.table())
+
+
+def test_a_layout_read_as_a_table_gets_expressions_that_give_it_back():
+    for layout in tables():
+        exprs = cv.coverage(layout).exprs
+        if isinstance(layout, cv.Layout):
+            assert np.array_equal(cv.Layout(layout.shape, *exprs, replicate=layout.replicate).table(), layout.table())
+        else:
+            assert cv.MemoryLayout(layout.shape, *exprs) == layout

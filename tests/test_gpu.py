@@ -16,6 +16,7 @@ from reduction_cases import (
     corpus_fragments,
     group_cases,
     one_program,
+    planless_cases,
     random_data,
     same_bits,
     tile_cases,
@@ -65,7 +66,7 @@ def test_a_corpus_fragment_equals_numpy(case, cupy):
         assert same_bits(y.get(), expected), kernel
 
 
-@pytest.mark.parametrize(("kernel", "x"), list(tile_cases()), ids=lambda value: "")
+@pytest.mark.parametrize(("kernel", "x"), [*tile_cases(), *planless_cases()], ids=lambda value: "")
 def test_irregular_layouts_and_batches(kernel, x):
     assert same_bits(assert_runs(kernel, x), tile_reference(kernel, x))
 

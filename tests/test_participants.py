@@ -128,3 +128,21 @@ def test_replicas_in_other_warps_need_no_exchange():
 def test_bad_input(arguments):
     with pytest.raises(cv.InputError):
         cv.participants(**arguments)
+
+
+@pytest.mark.parametrize("guard", ["threadIdx.x < 40", "if (threadIdx.x < 40) {", "if threadIdx.x < 40:"])
+def test_a_guard_may_come_first_or_with_its_if(guard):
+    for result in (cv.participants(guard, block=128), cv.participants(where=guard, block=128)):
+        assert result.threads == list(range(40))
+
+
+@pytest.mark.parametrize("method", ["enumerate", "z3"])
+def test_a_guard_on_a_layout_may_pick_a_replica(method):
+    layout = cv.Layout((2, 4), "rep * 32 + i * 4 + j", 0, replicate=3, first_thread=8)
+    result = cv.participants(layout, where="_rep == 1 && _j < 2", method=method, axis=1)
+    assert (result.threads, result.groups) == ([40, 41, 44, 45], [[40, 41], [44, 45]])
+
+
+def test_a_guard_does_not_hide_threads_that_the_block_lacks():
+    assert "out-of-bounds" in codes(cv.participants("i", {"i": 64}, where="threadIdx.x >= 32", block=32))
+    assert "out-of-bounds" in codes(cv.participants("i", {"i": 64}, where="threadIdx.y >= 2", block=(16, 2)))

@@ -147,7 +147,7 @@ def test_a_claim_without_variables():
         lambda: cv.prove(None, {"i": 4}),
         lambda: cv.prove("i < 4", {"i": 4}, timeout="soon"),
         lambda: cv.prove(cv.Injective("i", "k"), {"i": 4}),
-        lambda: cv.prove(cv.Contiguous(["i"], "i"), {"i": 4}),
+        lambda: cv.prove(cv.Contiguous(["i", "i"], "i"), {"i": 4}),
         lambda: cv.Injective([], "i"),
         lambda: cv.Injective("i", []),
     ],
@@ -155,3 +155,17 @@ def test_a_claim_without_variables():
 def test_bad_input(call):
     with pytest.raises(cv.InputError):
         call()
+
+
+def test_claims_come_as_lists_and_name_variables_with_or_without_underscore():
+    box = {"i": 4, "j": 5}
+    assert cv.prove(["i < 4", "_j < 4"], box).counterexample == {"i": 0, "j": 4}
+    assert cv.prove(cv.Injective("[_i, min(_j, 3)]", over="_i, _j"), box).counterexample == {"i": 0, "j": 3}
+    assert cv.prove(cv.Contiguous(["i * 5 + j"], ["i", "j"]), box).verdict == "ok"
+    assert cv.prove("i == _i", {"i": 2, "_i": 2}).verdict == "faulty"
+    with pytest.raises(cv.InputError, match="extent of j, which may use only the names before it"):
+        cv.prove("j < n", {"j": "n", "n": 9})
+
+
+def test_the_step_of_a_range_of_one_value_does_not_matter():
+    assert cv.prove("i == 3", {"i": range(3, 10, 10**30)}).verdict == "ok"

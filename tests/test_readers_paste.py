@@ -1,7 +1,10 @@
 """A paste reads the same however it travelled, and a damaged one gives a result or an InputError."""
 
 import contextlib
+import html
+import json
 import os
+import pprint
 import random
 import re
 import textwrap
@@ -84,6 +87,38 @@ def test_wrapping_at_any_width_changes_nothing(name):
         pastes = [cut(text, width), folded(text, width), prefixed(cut(text, width), prefix)]
         for paste in [*pastes, cut(prefixed(text, "[rank0]: "), width)]:
             assert outcome(paste) == plain, paste
+
+
+@pytest.mark.parametrize("name", SAMPLES)
+def test_escapes_change_nothing(name):
+    text = SAMPLES[name]
+    coloured = json.dumps({"message": re.sub(r"\d+", "\x1b[1m\\g<0>\x1b[0m", text).replace("\n", "\r\n")})
+    pastes = [repr(text), repr(RuntimeError(text)), json.dumps(json.dumps(text)), coloured.replace(">", "\\u003e")]
+    pastes += [html.escape(text), re.sub(r"[_*<>#]", r"\\\g<0>", text), text.replace("->", "\u2192")]
+    pastes += [pprint.pformat(text, width=60), json.dumps(text.splitlines(keepends=True), indent=1)]
+    pastes += ["\n".join(f"\u2502 {line:60} \u2502" for line in cut(text, 60).splitlines())]
+    pastes += ["\n".join(cut(line, 60).replace("\n", "\\\n") for line in text.splitlines())]
+    for paste in pastes:
+        assert outcome(paste) == outcome(text), paste
+
+
+def test_an_escaped_break_keeps_names_and_starts_no_line():
+    names = [layout.name for layout in cv.parse_all(SAMPLES["blocks"])]
+    assert [layout.name for layout in cv.parse_all(json.dumps({"log": SAMPLES["blocks"]}))] == names
+    with pytest.raises(cv.InputError, match=r"cut short.*\(line 2,"):
+        cv.parse('print("a\\nb\\n")\n' + SAMPLES["fragment"][:60])
+
+
+def test_an_error_inside_an_expression_repeats_it():
+    with pytest.raises(cv.InputError, match=r"unknown name 'n'.*in the thread `T.Select\(n > 1"):
+        cv.parse(SAMPLES["keywords"].replace("_i > 1", "n > 1"))
+
+
+def test_an_encoding_that_is_cut_short_is_named():
+    cut_short = "#mma = #ttg.nvidia_mma<{versionMajor = 2, vers"
+    with pytest.raises(cv.InputError, match="nvidia_mma is cut short"):
+        cv.parse(cut_short, shape=(16, 16))
+    assert outcome(f"{SAMPLES['fragment']}\n{cut_short}")[2] == ["unsupported"]
 
 
 def test_a_block_is_read_behind_a_prefix_of_any_form():

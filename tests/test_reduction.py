@@ -8,6 +8,7 @@ from reduction_cases import (
     TILE_DTYPES,
     TILE_OPS,
     corpus_fragments,
+    planless_cases,
     same_bits,
     scattered,
     tile_cases,
@@ -16,6 +17,7 @@ from reduction_cases import (
 )
 
 import coopviz as cv
+from coopviz.reductions import plan, writers
 
 MMA = cv.Layout((16, 16), "i % 8 * 4 + j % 8 // 2", "i // 8 * 4 + j // 8 * 2 + j % 2")
 
@@ -127,6 +129,24 @@ def test_a_name_never_becomes_code():
 def test_bad_input_is_refused(layout, options, message):
     with pytest.raises(cv.InputError, match=message):
         cv.reduction(layout, **{"axis": 0} | options)
+
+
+def test_a_layout_whose_plan_is_too_large_gets_a_short_kernel():
+    for kernel, x in planless_cases():
+        assert len(kernel.source) < 2000 and "works out its output" in " ".join(kernel.why)
+        assert_reduces(kernel, x)
+
+
+@pytest.mark.parametrize("window", [3, 1024])
+def test_any_layout_reduces_without_a_plan(monkeypatch, window):
+    monkeypatch.setattr(plan, "MAX_PARTIALS", 0)
+    monkeypatch.setattr(writers, "_WINDOW", window)
+    cases = [(kernel, x) for kernel, x in tile_cases() if kernel.layout.size < 2000]
+    for layout, axis in corpus_fragments()[::12]:
+        cases += [(cv.reduction(layout, axis), whole_numbers(layout.shape, "float32"))] * (layout.size < 2000)
+    for kernel, x in cases:
+        assert "by output" in kernel.source
+        assert_reduces(kernel, x)
 
 
 def test_tables_past_the_limit_are_refused():

@@ -11,6 +11,7 @@ from reduction_cases import (
     corpus_fragments,
     group_cases,
     one_program,
+    planless_cases,
     tile_cases,
 )
 from support import need, need_module
@@ -41,7 +42,7 @@ def corpus_kernels():
 
 KINDS = {
     "corpus": corpus_kernels,
-    "tiles": lambda: [kernel._fitted({"x": x}) for kernel, x in tile_cases()],
+    "tiles": lambda: [kernel._fitted({"x": x}) for kernel, x in (*tile_cases(), *planless_cases())],
     "groups": lambda: [cv.coop_reduce(group, block, **options) for group, block, options in group_cases(2)],
     "allreduce": lambda: [allreduce_case(*case[:3])[0] for case in ALLREDUCES],
 }

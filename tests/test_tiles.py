@@ -50,6 +50,8 @@ def test_the_wrong_sums_are_those_of_the_lanes_named():
 
 def test_a_32_bit_formula_fails_on_wave64():
     assert cv.tiles(cv.Block(64, warp_size=64), 16, mask="0xffffu << (lane & 48)").wrong == list(range(32, 64))
+    # Without the suffix it is still C: an int, whose sign spreads over the upper lanes.
+    assert cv.tiles(cv.Block(64, warp_size=64), 16, mask="0xffff << (lane & 48)").wrong == list(range(16, 64))
 
 
 @pytest.mark.parametrize(

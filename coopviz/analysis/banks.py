@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from coopviz.analysis.rows import distinct, numbered
 from coopviz.errors import InputError, one_of, whole
 from coopviz.model.dtypes import as_dtype
 from coopviz.model.layout import Layout, MemoryLayout
@@ -67,8 +68,7 @@ def banks(layout: Layout, memory: MemoryLayout, dtype: Any, *, vector: int | Non
     # One phase moves at most one word from each bank, so wide accesses go by half and quarter warps.
     access_bytes = vector * kind.itemsize
     lanes = min(layout.warp_size, BANKS * WORD_BYTES // max(access_bytes, WORD_BYTES))
-    instruction = np.unique(slots // vector, return_inverse=True)[1]
-    phase = np.unique(threads // lanes * (instruction.max() + 1) + instruction, return_inverse=True)[1]
+    phase = numbered(threads // lanes, slots // vector)
     words = offsets * kind.itemsize // WORD_BYTES
     load = _bank_load(phase, words)
     passes = np.zeros(phase.max() + 1, np.int64)
@@ -141,10 +141,8 @@ def _bank_load(phase: np.ndarray, words: np.ndarray) -> np.ndarray:
 
     An aligned 8-byte element loads its second bank exactly as its first, so the first word stands for both.
     """
-    _, group = np.unique(phase * BANKS + words % BANKS, return_inverse=True)
-    _, word = np.unique(words, return_inverse=True)
-    _, first = np.unique(group * (word.max() + 1) + word, return_index=True)
-    return np.bincount(group[first])[group]
+    group = numbered(phase, words % BANKS)
+    return np.bincount(group[distinct(group, words)])[group]
 
 
 def _conflict(layout: Layout, rows: np.ndarray, ways: int, vector: int) -> Finding:

@@ -8,7 +8,7 @@ from typing import Any
 
 from sympy import Expr
 
-from coopviz.analysis.claims import formula_extents, one_or_more
+from coopviz.analysis.formulas import formula_extents, formulas
 from coopviz.analysis.goals import NoCollision
 from coopviz.analysis.proofs import decide
 from coopviz.analysis.search import deadline_after
@@ -16,6 +16,7 @@ from coopviz.analysis.splits import Normalizer, Split, Sum, ceil_div, operand, s
 from coopviz.errors import InputError, one_of
 from coopviz.expr.domain import Domain
 from coopviz.expr.printing import to_text
+from coopviz.expr.reading import one_or_more
 from coopviz.model.layout import Layout, MemoryLayout
 from coopviz.model.report import Finding, Report, Result
 
@@ -74,7 +75,7 @@ def coverage(
     require_injective: bool = False,
     timeout: float = 10,
 ) -> Coverage:
-    """Normalise one expression, a list of them or a layout's formula, and find what each iterator has left unused.
+    """Normalise one expression, a list of them or a layout's, and find what each iterator has left unused.
 
     `rule="exact"` replays the leftover rule of TileLang 0.1.11, which fails where a split overshoots its iterator.
 
@@ -82,10 +83,10 @@ def coverage(
     ['i // 4 % 2']
     """
     deadline, rule = deadline_after(timeout), one_of(rule, "rule", ("covering", "exact"))
-    space, formulas, texts = _read(exprs, domain)
-    proof = decide(NoCollision(space, formulas, space.names), deadline)
+    space, indices, texts = _read(exprs, domain)
+    proof = decide(NoCollision(space, indices, space.names), deadline)
     normalizer = Normalizer(space)
-    sums = [normalizer.normalize(formula) for formula in formulas]
+    sums = [normalizer.normalize(index) for index in indices]
     lines = _digit_lines(normalizer, list(zip(texts, sums, strict=True)))
 
     findings: list[Finding] = []
@@ -94,6 +95,9 @@ def coverage(
         if not total.base.is_Integer:
             message = f"{text} is no sum of splits, so the digits that {to_text(total.base)} uses are not traced."
             findings.append(Finding("unchecked", "note", message, {"expr": text, "base": to_text(total.base)}))
+    for name in (name for name, axis in space.axes.items() if not axis.stop.is_Integer):
+        message = f"The extent of {name} varies, and its splits are walked only at the largest."
+        findings.append(Finding("assumed", "note", message, {"source": name, "extent": space.ranges[name][1] + 1}))
     for line in lines:
         findings += _line_findings(line, rule)
         unused += filter(None, [*line.gaps, line.leftover if rule == "exact" else line.tail])
@@ -102,7 +106,7 @@ def coverage(
     elif proof.verdict == "faulty" and require_injective:
         findings.append(replace(proof.findings[0], code="collision"))
 
-    mentioned = {symbol.name for formula in formulas for symbol in formula.free_symbols}
+    mentioned = {symbol.name for index in indices for symbol in index.free_symbols}
     subject = exprs._label() if isinstance(exprs, Layout | MemoryLayout) else ", ".join(texts)
     subject += ", by thread and then by slot" * isinstance(exprs, Layout)
     return Coverage(
@@ -122,14 +126,12 @@ def _read(exprs: Any, domain: Any) -> tuple[Domain, list[Expr], list[str]]:
     if isinstance(exprs, Layout | MemoryLayout):
         if domain is not None:
             raise InputError("a layout brings its own domain: leave `domain` out")
-        if exprs._formula is None:
-            raise InputError(f"{exprs._label()} was read as a table, so it has no index expressions to split")
-        formulas = list(exprs._formula) if isinstance(exprs, Layout) else [exprs._formula]
-        return Domain(formula_extents(exprs)), formulas, [to_text(formula) for formula in formulas]
+        indices = formulas(exprs)
+        return Domain(formula_extents(exprs)), indices, [to_text(index) for index in indices]
     space, sources = Domain(domain), one_or_more(exprs, "exprs")
-    formulas = [space.read(source) for source in sources]
-    texts = [" ".join(s.split()) if isinstance(s, str) else to_text(f) for s, f in zip(sources, formulas, strict=True)]
-    return space, formulas, texts
+    indices = [space.read(source) for source in sources]
+    texts = [" ".join(s.split()) if isinstance(s, str) else to_text(e) for s, e in zip(sources, indices, strict=True)]
+    return space, indices, texts
 
 
 def _digit_lines(normalizer: Normalizer, sums: list[tuple[str, Sum]]) -> list[DigitLine]:

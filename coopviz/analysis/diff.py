@@ -1,24 +1,22 @@
-"""Where two layouts or two expressions differ, and whether a loop touches only what its threads hold."""
+"""Where two layouts differ, and whether a loop touches only what its threads hold."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
+from coopviz.analysis.rows import among
 from coopviz.errors import InputError
-from coopviz.model.layout import COORDINATES, MAX_ROWS, Layout, MemoryLayout
+from coopviz.model.layout import COORDINATES, Layout, MemoryLayout
 from coopviz.model.report import Finding, Report, Result, plural, runs
 
 if TYPE_CHECKING:
     from sympy import Expr
 
-    from coopviz.expr.domain import Domain
-
 Conversion = Literal["nothing", "register moves", "shuffles", "shared memory"]
-_MAX_DRAWN = 2**20  # points whose values are kept for the picture
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -117,8 +115,8 @@ def _diff_holders(a: Layout, b: Layout, names: Sequence[str]) -> tuple[np.ndarra
     if a == b:
         return np.zeros(a.shape, bool), "nothing", []
     old, new = a.table(), b.table()
-    moved = new[~_among(new.T, old.T)]
-    elements = np.r_[old[~_among(old.T, new.T), 2], moved[:, 2]]
+    moved = new[~among(new.T, old.T)]
+    elements = np.r_[old[~among(old.T, new.T), 2], moved[:, 2]]
     inside = elements[(elements >= 0) & (elements < a.size)]
     cells = np.bincount(inside, minlength=a.size).reshape(a.shape) > 0
 
@@ -126,7 +124,7 @@ def _diff_holders(a: Layout, b: Layout, names: Sequence[str]) -> tuple[np.ndarra
     conversion: Conversion | None = None if len(moved) else "nothing"
     groups: dict[Conversion, int] = {"register moves": 1, "shuffles": max(a.warp_size, b.warp_size)}
     for name, size in groups.items():
-        if not conversion and _among((moved[:, 0] // size, moved[:, 2]), (old[:, 0] // size, old[:, 2])).all():
+        if not conversion and among((moved[:, 0] // size, moved[:, 2]), (old[:, 0] // size, old[:, 2])).all():
             conversion = name
     if not conversion and np.isin(moved[:, 2], old[:, 2]).all():
         conversion = "shared memory"
@@ -151,22 +149,6 @@ def _registers(holders: np.ndarray) -> str:
 
 def _numbered(noun: str, numbers: np.ndarray) -> str:
     return f"{noun}{'s' if numbers.min() < numbers.max() else ''} {runs(numbers)}"
-
-
-def _among(wanted: Sequence[np.ndarray] | np.ndarray, held: Sequence[np.ndarray] | np.ndarray) -> np.ndarray:
-    """Which rows of `wanted` are rows of `held`; both are given as columns."""
-    keys = np.zeros(1, np.int64)
-    for pair in zip(wanted, held, strict=True):
-        column = _small(np.concatenate(pair))
-        keys = _small(keys) * (column.max() + 1) + column
-    sought, known = keys[: len(wanted[0])], np.sort(keys[len(wanted[0]) :])
-    return known[np.searchsorted(known[:-1], sought)] == sought
-
-
-def _small(values: np.ndarray) -> np.ndarray:
-    """Stand-ins from 0 to below 2**31 that are equal where the values are."""
-    low, high = int(values.min()), int(values.max())
-    return values - low if high - low < 2**31 else np.unique(values, return_inverse=True)[1]
 
 
 def _assumptions(*layouts: Layout | MemoryLayout) -> list[Finding]:
@@ -214,7 +196,7 @@ def covers(loop: Layout, buffer: Layout, indices: str | Expr | Sequence[str | in
     runnable = (iterations >= 0) & (iterations < loop.size)
     threads, iterations = threads[runnable], iterations[runnable]
     elements = touched.ravel()[iterations]
-    lacking = (elements >= 0) & ~_among((threads, elements), buffer.table().T[::2])
+    lacking = (elements >= 0) & ~among((threads, elements), buffer.table().T[::2])
     buffer_cells = np.bincount(elements[lacking], minlength=buffer.size).reshape(buffer.shape) > 0
     loop_cells = np.bincount(iterations[lacking], minlength=loop.size).reshape(loop.shape) > 0
 
@@ -241,65 +223,14 @@ def _accesses(loop: Layout, buffer: Layout, indices: Any) -> tuple[tuple[Expr, .
     """Each index, and its value in every iteration."""
     from coopviz.expr.domain import Domain
     from coopviz.expr.numeric import evaluate
+    from coopviz.expr.reading import one_or_more
 
     domain = Domain(dict(zip(COORDINATES, loop.shape, strict=False)))
-    indices = domain.names if indices is None else indices if isinstance(indices, list | tuple) else [indices]
+    indices = domain.names if indices is None else one_or_more(indices, "indices")
     if len(indices) != len(buffer.shape):
         raise InputError(
             f"{buffer._label()} needs a list of {plural(len(buffer.shape), 'index expression')} in "
             f"{', '.join(domain.names)}, one for each axis, not {len(indices)}"
         )
-    formulas = tuple(domain.read(index, aliases={f"_{name}": name for name in domain.names}) for index in indices)
+    formulas = tuple(map(domain.read, indices))
     return formulas, [np.broadcast_to(evaluate(formula, domain.grid()), loop.shape) for formula in formulas]
-
-
-def diff_expressions(a: Any, b: Any, domain: Mapping[str, Any], *, timeout: float = 10) -> ExpressionDiff:
-    """Compare two expressions at every point of a domain. Z3 takes a domain that is too large to list."""
-    from coopviz.analysis.search import deadline_after
-    from coopviz.expr.domain import Domain
-    from coopviz.expr.numeric import evaluate
-
-    space, deadline = Domain(domain), deadline_after(timeout)
-    pair = space.read(a), space.read(b)
-    subject = "two expressions"
-    if space.size > MAX_ROWS:
-        return ExpressionDiff(Report(subject, _search(*pair, space, deadline)), *pair, count=None)
-
-    count, total, first, drawn = 0, 0, None, None
-    for points in space.chunks(_MAX_DRAWN):
-        size = max(map(len, points.values()), default=1)
-        left, right = (np.broadcast_to(evaluate(formula, points), size) for formula in pair)
-        if (differing := np.flatnonzero(left != right)).size and first is None:
-            first = {name: int(values[differing[0]]) for name, values in points.items()}
-        drawn = None if total else (points, (left, right))
-        count, total = count + differing.size, total + size
-    lead = f"The expressions differ at {count:,} of {plural(total, 'point')}: at the first"
-    findings = () if first is None else (_unequal(*pair, first, lead, count=count),)
-    return ExpressionDiff(Report(f"{subject} at {plural(total, 'point')}", findings), *pair, count, *drawn or ())
-
-
-def _search(a: Expr, b: Expr, space: Domain, deadline: float) -> tuple[Finding, ...]:
-    from sympy import Symbol
-
-    from coopviz.analysis.search import Unsettled, descend, find, require_defined
-    from coopviz.expr.nodes import Ne
-
-    point, unequal = None, [*space.constraints(), Ne(a, b)]
-    try:
-        require_defined([a, b], space, deadline)
-        order = [Symbol(name) for name in space.names]
-        for smaller in descend(lambda more: find(unequal + more, space.ranges, deadline), order, space.ranges):
-            point = smaller
-    except Unsettled:
-        if point is None:
-            return (Finding("timeout", "unknown", "The domain is too large to list, and Z3 ran out of time."),)
-    return () if point is None else (_unequal(a, b, point, "The expressions differ: at one point"),)
-
-
-def _unequal(a: Expr, b: Expr, point: dict[str, int], lead: str, **witness: int) -> Finding:
-    from coopviz.expr.numeric import evaluate
-
-    left, right = int(evaluate(a, point)), int(evaluate(b, point))
-    place = "".join(f", {name} = {value}" for name, value in point.items())
-    message = f"{lead}{place}, they give {left} and {right}."
-    return Finding("differs", "fault", message, {"point": point, "a": left, "b": right, **witness})

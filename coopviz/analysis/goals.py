@@ -9,29 +9,22 @@ from typing import Any
 import numpy as np
 from sympy import Expr, Integer, Symbol
 
+from coopviz.analysis.rows import distinct, packed
 from coopviz.analysis.search import Point, descend, find, value_at
 from coopviz.errors import InputError
 from coopviz.expr import nodes as n
+from coopviz.expr.builder import TWINS
 from coopviz.expr.domain import Domain
-from coopviz.expr.printing import to_text
+from coopviz.expr.printing import point_text, to_text
 
 Points = dict[str, np.ndarray]
-
-
-def point_text(point: Point, names: Sequence[str] | None = None) -> str:
-    return ", ".join(f"{name} = {point[name]}" for name in (point if names is None else names))
-
-
-def inside(domain: Domain) -> list[Expr]:
-    """All the conditions for a point to be in the domain."""
-    ends = [(Symbol(name), low, high) for name, (low, high) in domain.ranges.items()]
-    return [*(n.And(n.Le(low, var), n.Le(var, high)) for var, low, high in ends), *domain.constraints()]
 
 
 class Goal(ABC):
     """A claim about `exprs` that holds, or fails, for each setting of the `parameters`: the variables not in `over`."""
 
     def __init__(self, domain: Domain, exprs: Sequence[Expr], over: Sequence[str] = ()) -> None:
+        over = [TWINS[name] if name not in domain.axes and TWINS.get(name) in domain.axes else name for name in over]
         if strangers := [name for name in over if name not in domain.names]:
             raise InputError(f"over names {strangers[0]!r:.80}, and the domain has only {', '.join(domain.names)}")
         self.domain, self.exprs = domain, list(exprs)
@@ -54,6 +47,11 @@ class Goal(ABC):
     def explain(self, points: list[Point]) -> tuple[str, dict[str, Any]] | None:
         """A counterexample's message and witness, or None if evaluation does not bear it out."""
 
+    def witnesses(self, deadline: float, *conditions: Expr) -> Iterator[Point]:
+        """Ever smaller points at which the conditions hold, in the order of the variables."""
+        asked, order = [*self.conditions, *conditions], [Symbol(name) for name in self.ranges]
+        return descend(lambda more: find(asked + more, self.ranges, deadline), order, self.ranges)
+
     def primed(self, expr: Expr) -> Expr:
         return expr.xreplace(self.prime)
 
@@ -74,9 +72,7 @@ class Holds(Goal):
         return np.flatnonzero(values[0] == 0)[:1].tolist()
 
     def counterexamples(self, deadline: float) -> Iterator[list[Point]]:
-        conditions = [*self.conditions, n.Not(self.exprs[0])]
-        order = [Symbol(name) for name in self.domain.names]
-        return ([p] for p in descend(lambda more: find(conditions + more, self.ranges, deadline), order, self.ranges))
+        return ([point] for point in self.witnesses(deadline, n.Not(self.exprs[0])))
 
     def explain(self, points: list[Point]) -> tuple[str, dict[str, Any]] | None:
         (point,), claim = points, self.exprs[0]
@@ -95,7 +91,7 @@ class NoCollision(Goal):
         return f"({', '.join(map(to_text, self.exprs))}) is injective over {', '.join(self.over)}"
 
     def failure(self, points: Points, values: list[np.ndarray]) -> list[int]:
-        keys = packed([*(points[name] for name in self.parameters), *values])
+        keys = packed(*(points[name] for name in self.parameters), *values)
         ordered = np.sort(keys)
         repeated = ordered[1:][ordered[1:] == ordered[:-1]]
         if not repeated.size:
@@ -104,9 +100,8 @@ class NoCollision(Goal):
 
     def counterexamples(self, deadline: float) -> Iterator[list[Point]]:
         differ = n.any_of(*(n.Ne(*copies) for copies in self.prime.items()))
-        conditions = [*self.conditions, differ, *(n.Eq(expr, self.primed(expr)) for expr in self.exprs)]
-        order = [Symbol(name) for name in self.ranges]
-        return map(self.pair, descend(lambda more: find(conditions + more, self.ranges, deadline), order, self.ranges))
+        agree = (n.Eq(expr, self.primed(expr)) for expr in self.exprs)
+        return map(self.pair, self.witnesses(deadline, differ, *agree))
 
     def explain(self, points: list[Point]) -> tuple[str, dict[str, Any]] | None:
         first, second = points
@@ -125,7 +120,7 @@ class NoHole(Goal):
 
     def failure(self, points: Points, values: list[np.ndarray]) -> list[int]:
         setting = [points[name] for name in self.parameters]
-        rows = np.unique(packed([*setting, *values]), return_index=True)[1]
+        rows = distinct(*setting, *values)
         below, above = rows[:-1], rows[1:]
         holes = values[0][above] - 1 > values[0][below]
         for column in setting:
@@ -147,7 +142,7 @@ class NoHole(Goal):
                 if filler is None:
                     return model
                 move = {Symbol(name): self._move(name, model, filler) for name in self.over}
-                moved = [condition.xreplace(move) for condition in inside(self.domain)]
+                moved = [condition.xreplace(move) for condition in self.domain.membership()]
                 conditions.append(n.Not(n.all_of(*moved, n.Eq(expr.xreplace(move), expr + 1))))
             return None
 
@@ -183,15 +178,3 @@ class NoHole(Goal):
         sides = f"{below} at ({point_text(points[0], self.over)}) and {above} at ({point_text(points[1], self.over)})"
         message = f"{opening} value {below + 1} is never taken, between {sides}."
         return message, setting | {"hole": below + 1, "first": points[0], "second": points[1], "values": [below, above]}
-
-
-def packed(columns: Sequence[np.ndarray]) -> np.ndarray:
-    """One int64 for each row, which orders and tells apart the rows as the columns do."""
-    keys = np.zeros(len(columns[0]), np.int64)
-    for column in columns:
-        width = int(column.max()) - int(column.min()) + 1
-        if column.dtype == object or (int(keys.max()) + 1) * width >= 2**63:
-            keys, column = (np.unique(array, return_inverse=True)[1] for array in (keys, column))
-            width = len(column)
-        keys = keys * width + (column - column.min())
-    return keys

@@ -8,16 +8,15 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from sympy import Expr, Symbol
+from sympy import Expr, Integer, Symbol
 
-from coopviz.analysis.claims import one_or_more
 from coopviz.analysis.search import SMALL, Unsettled, find, halfway, require_defined
 from coopviz.errors import InputError, whole
 from coopviz.expr import nodes as n
 from coopviz.expr.bounds import bounds
 from coopviz.expr.domain import Domain
 from coopviz.expr.numeric import evaluate
-from coopviz.expr.reading import read
+from coopviz.expr.reading import one_or_more, read
 from coopviz.model.block import Block, block_constants
 from coopviz.model.layout import MAX_THREAD
 
@@ -34,7 +33,12 @@ class Image:
         launch = dict(zip(_INDICES, block.dims, strict=True)) if block else {}
         constants = block_constants(block) if block else {"warpSize": 32}
         self.domain = Domain(launch | dict(extents) if isinstance(extents, Mapping) else extents)
-        self.thread = self._rank(block) if thread is None else self.domain.read(thread, constants=constants)
+        guards = [] if where is None or (isinstance(where, list | tuple) and not where) else one_or_more(where, "where")
+        thread = None if thread is None else self.domain.read(thread, constants=constants)
+        if isinstance(thread, n.Truth) and thread.has(*map(Symbol, _INDICES)):  # a guard, given as the first argument
+            thread, guards = None, (thread, *guards)
+        self.of_block = thread is None
+        self.thread = self._rank(block) if thread is None else thread
         self.found: set[int] = set()
 
         # Where the thread is written in other names, `threadIdx` in a guard means that thread.
@@ -42,7 +46,6 @@ class Image:
         if not self.thread.has(*map(Symbol, _INDICES)) and extents.keys().isdisjoint(_INDICES):
             self.domain, indices = Domain(extents), _indices(self.thread, block)
         ranges = self.domain.ranges | {name: bounds(index, self.domain.ranges) for name, index in indices.items()}
-        guards = [] if where is None or (isinstance(where, list | tuple) and not where) else one_or_more(where, "where")
         guard = n.all_of(*(read(source, ranges, constants) for source in guards))
         self.guard = guard.xreplace({Symbol(name): index for name, index in indices.items()})
 
@@ -119,6 +122,9 @@ class Image:
 def _indices(rank: Expr, block: Block | None) -> dict[str, Expr]:
     if block is None:
         return {_INDICES[0]: rank}
+    # The outermost axis does not wrap, so that a guard cannot hide a thread which the block lacks.
     row = n.FloorDiv(rank, block.x)
-    digits = n.FloorMod(rank, block.x), n.FloorMod(row, block.y), n.FloorDiv(row, block.y)
+    digits = [n.FloorMod(rank, block.x), n.FloorMod(row, block.y), n.FloorDiv(row, block.y)]
+    if block.z == 1:
+        digits = [rank, Integer(0), Integer(0)] if block.y == 1 else [digits[0], row, Integer(0)]
     return dict(zip(_INDICES, digits, strict=True))

@@ -6,19 +6,22 @@ import functools
 import itertools
 import math
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 from sympy import Add, Expr, Integer, Symbol
 
+from coopviz.analysis.formulas import digit_sum
+from coopviz.analysis.ownership import ownership
 from coopviz.analysis.simplify import cost
 from coopviz.errors import InputError
 from coopviz.expr import nodes as n
+from coopviz.expr.fitting import fit_digits
 from coopviz.expr.numeric import evaluate
 from coopviz.expr.printing import to_c, to_latex, to_text
 from coopviz.model.layout import COORDINATES, Layout
 
 _VARIABLES = (Symbol("thread"), Symbol("slot"))
-_MOST_DIGITS = 24
 _SAMPLE = 2**12  # rows on which a formula is fitted before it is checked on all
 
 
@@ -69,12 +72,10 @@ def inverse(layout: Layout) -> Inverse:
 
 
 def _require_one_element_a_register(layout: Layout) -> None:
-    table = layout.table()
-    shared = np.flatnonzero((table[1:, 0] == table[:-1, 0]) & (table[1:, 1] == table[:-1, 1]))
-    if shared.size:
-        (thread, slot, first), (_, _, second) = table[shared[0] : shared[0] + 2].tolist()
-        both = f"{layout._label(first)} and {layout._label(second)}"
-        raise InputError(f"{layout._label()} has no inverse: slot {slot} of thread {thread} holds both {both}")
+    if collision := next((f.witness for f in ownership(layout).findings if f.code == "collision"), None):
+        register = f"slot {collision['slot']} of thread {collision['thread']}"
+        both = " and ".join(f"{layout.name or ''}{element}" for element in collision["elements"])
+        raise InputError(f"{layout._label()} has no inverse: {register} holds both {both}")
 
 
 def _sample(table: np.ndarray) -> np.ndarray:
@@ -105,8 +106,8 @@ def _guesses(rows: np.ndarray, shape: tuple[int, ...], axis: int) -> Iterator[Ex
     for order in orders:
         fused = functools.reduce(lambda total, a: total * shape[a] + coordinates[a], order, np.zeros(1, np.int64))
         place, extents = order.index(axis), [shape[a] for a in order]
-        fits = [_digit_sum(rows, fused, modulus) for modulus in (0, math.prod(extents))]
-        fits += [_bit_sum(rows, fused, sources) for sources in _bit_sources(rows, cut=len(order) == 1)]
+        fits = [_fitted_digits(rows, fused, modulus) for modulus in (0, math.prod(extents))]
+        fits += [_fitted_bits(rows, fused, sources) for sources in _bit_sources(rows, cut=len(order) == 1)]
         for index in (n.FloorDiv(fit, math.prod(extents[place + 1 :])) for fit in fits if fit is not None):
             yield n.FloorMod(index, shape[axis]) if place else index
 
@@ -122,7 +123,7 @@ def _bit_sources(rows: np.ndarray, cut: bool) -> Iterator[list[Expr]]:
         yield from ([n.FloorMod(source, radix), n.FloorDiv(source, radix), other] for radix in radices)
 
 
-def _digit_sum(rows: np.ndarray, target: np.ndarray, modulus: int) -> Expr | None:
+def _fitted_digits(rows: np.ndarray, target: np.ndarray, modulus: int) -> Expr | None:
     """A sum of mixed-radix digits of thread and slot, taken modulo `modulus` unless that is 0.
 
     The slot's digits are read off the first thread, and then the thread's off each thread's first slot.
@@ -131,37 +132,14 @@ def _digit_sum(rows: np.ndarray, target: np.ndarray, modulus: int) -> Expr | Non
     lines = {1: rows[:, 0] == rows[0, 0], 0: np.r_[True, np.diff(rows[:, 0]) != 0]}
     for column, line in lines.items():
         start = int(rows[0, column])
-        steps = _quotient_steps(rows[line, column] - start, target[line] - _values(total, rows[line]), modulus)
-        if steps is None:
+        digits = fit_digits(rows[line, column] - start, target[line] - _values(total, rows[line]), modulus)
+        if digits is None:
             return None
-        total += _as_digits(_VARIABLES[column] - start, steps, modulus)
+        total += digit_sum(_VARIABLES[column] - start, digits)
     return n.FloorMod(total, modulus) if modulus else total
 
 
-def _quotient_steps(places: np.ndarray, residue: np.ndarray, modulus: int) -> dict[int, int] | None:
-    """`{d: c}` such that the terms `places // d * c` add up to `residue`. Each starts where those before go wrong."""
-    steps: dict[int, int] = {}
-    while (wrong := np.flatnonzero(residue % modulus if modulus else residue)).size:
-        if len(steps) == _MOST_DIGITS:
-            return None
-        factor, step = int(places[wrong[0]]), int(residue[wrong[0]])
-        steps[factor] = step = step % modulus if modulus else step
-        residue = residue - places // factor * step
-    return steps
-
-
-def _as_digits(value: Expr, steps: dict[int, int], modulus: int) -> Expr:
-    """The sum of `value // d * c`, written with `%` wherever one `d` divides the next."""
-    terms, carried = [], 0
-    for factor, following in itertools.pairwise([*steps, 0]):
-        weight = (steps[factor] + carried) % modulus if modulus else steps[factor] + carried
-        radix = 0 if following % factor else following // factor
-        terms.append(weight * (n.FloorMod(n.FloorDiv(value, factor), radix) if radix else n.FloorDiv(value, factor)))
-        carried = weight * radix
-    return Add(*terms)
-
-
-def _bit_sum(rows: np.ndarray, target: np.ndarray, sources: list[Expr]) -> Expr | None:
+def _fitted_bits(rows: np.ndarray, target: np.ndarray, sources: list[Expr]) -> Expr | None:
     """An xor of a constant and bits of `sources`, by Gaussian elimination over GF(2)."""
     sources = [Integer(1), *sources]
     columns = [np.broadcast_to(_values(source, rows), len(rows)) for source in sources]
@@ -177,21 +155,31 @@ def _bit_sum(rows: np.ndarray, target: np.ndarray, sources: list[Expr]) -> Expr 
             system[holds] ^= system[pivot]
     if system[free, -1].any():
         return None
-    images = {key: int(system[pivot, -1]) for key, pivot in pivots.items()}
     moves = [
-        (source, out - bit, bit) for (source, bit), image in images.items() for out in range(63) if image >> out & 1
+        _Move(source, target_bit - bit, bit)
+        for (source, bit), pivot in pivots.items()
+        for target_bit in range(63)
+        if int(system[pivot, -1]) >> target_bit & 1
     ]
     return _as_fields(sorted(moves), sources, widths)
 
 
-def _as_fields(moves: list[tuple[int, int, int]], sources: list[Expr], widths: list[int]) -> Expr:
+class _Move(NamedTuple):
+    """A bit of a source goes `distance` places up."""
+
+    source: int
+    distance: int
+    bit: int
+
+
+def _as_fields(moves: list[_Move], sources: list[Expr], widths: list[int]) -> Expr:
     """Neighbouring bits of a source that move the same distance form a field. Fields that share no bit are added."""
-    layers: list[list[tuple[int, Expr]]] = []
-    for (source, distance, _), run in itertools.groupby(enumerate(moves), lambda m: (*m[1][:2], m[1][2] - m[0])):
-        bits = [bit for _, (_, _, bit) in run]
-        field, scale = n.FloorDiv(sources[source], 1 << bits[0]), 1 << (bits[0] + distance)
-        field = field if bits[-1] + 1 == widths[source] else n.FloorMod(field, 1 << len(bits))
-        mask = ((1 << len(bits)) - 1) * scale
+    layers: list[list[tuple[int, Expr]]] = []  # of each field, the bits that it fills and its term
+    for first in (move for move in moves if move._replace(bit=move.bit - 1) not in moves):
+        length = next(step for step in itertools.count() if first._replace(bit=first.bit + step) not in moves)
+        field, scale = n.FloorDiv(sources[first.source], 1 << first.bit), 1 << (first.bit + first.distance)
+        field = field if first.bit + length == widths[first.source] else n.FloorMod(field, 1 << length)
+        mask = ((1 << length) - 1) * scale
         layer = next((layer for layer in layers if not any(mask & taken for taken, _ in layer)), [])
         if not layer:
             layers.append(layer)

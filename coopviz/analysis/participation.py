@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from coopviz.analysis.claims import formula_extents
-from coopviz.analysis.goals import packed
+from coopviz.analysis.formulas import formula_extents
 from coopviz.analysis.image import Image
+from coopviz.analysis.rows import distinct, packed
 from coopviz.analysis.search import METHODS, deadline_after
 from coopviz.errors import InputError, one_of, whole
 from coopviz.expr.numeric import evaluate
@@ -104,23 +104,25 @@ def participants(
             raise InputError("a layout brings its own domain: leave `domain` out")
         warp_size = block.warp_size if isinstance(block, Block) else thread.warp_size
         geometry = thread.block if block is None else as_block(block, warp_size)
-        subject, rows = f"participants of {thread._label()}", _admitted_rows(thread, where, geometry)
+        subject, image = f"participants of {thread._label()}", None
+        if thread._formula and (where is not None or method == "z3"):
+            image = Image(thread._formula[0] + thread.first_thread, formula_extents(thread), where, geometry)
+        holders, elements = _evaluated(image, thread) if image else _admitted(thread, where, geometry)
         if axis is not None:
             axes = as_axes(axis, len(thread.shape))
             subject += f" along axis {', '.join(map(str, axes))}"
-            groups, scope = _reduction_groups(rows, thread.shape, axes, warp_size)
-        if method == "z3" and thread._formula:
-            image = Image(thread._formula[0] + thread.first_thread, formula_extents(thread), where, geometry)
+            groups, scope = _reduction_groups(holders, elements, Expect("sum", thread.shape, axes), warp_size)
+        if image and method == "z3":
             used, found = image.count(method, deadline), sorted(image.found)
         else:
-            used, found = "enumerate", np.unique(rows[:, 0]).tolist()
+            used, found = "enumerate", np.unique(holders).tolist()
     elif axis is not None:
         raise InputError("axis groups the elements of a layout: give one as `thread`")
     else:
         geometry = None if block is None else as_block(block)
         warp_size = geometry.warp_size if geometry else 32
         image = Image(thread, domain, where, geometry)
-        subject = "participants" + f" of {to_text(image.thread)}" * (thread is not None)
+        subject = "participants" + f" of {to_text(image.thread)}" * (not image.of_block)
         subject += f" where {to_text(image.guard)}" * (image.guard != 1)
         used, found = image.count(method, deadline), sorted(image.found)
 
@@ -134,33 +136,38 @@ def participants(
     )
 
 
-def _admitted_rows(layout: Layout, where: Any, block: Block | None) -> np.ndarray:
-    """The rows of the table that pass a guard in `threadIdx` and the element's coordinates."""
-    rows = layout.table()
+def _evaluated(image: Image, layout: Layout) -> tuple[np.ndarray, np.ndarray]:
+    """The thread and the element at each point of a layout's formula that passes the guard."""
+    grid, elements = image.domain.grid(), np.arange(layout.size).reshape(*layout.shape, 1)
+    passes, holders, elements = np.broadcast_arrays(evaluate(image.guard, grid), evaluate(image.thread, grid), elements)
+    return holders[passes != 0], elements[passes != 0]
+
+
+def _admitted(layout: Layout, where: Any, block: Block | None) -> tuple[np.ndarray, np.ndarray]:
+    """The same from its table, for a guard in `threadIdx` and the element's coordinates."""
+    holders, _, elements = layout.table().T
     if where is None:
-        return rows
+        return holders, elements
     extents = dict(zip(COORDINATES, layout.shape, strict=False))
-    guard = Image("thread", extents | {"thread": range(rows[0, 0], rows[-1, 0] + 1)}, where, block).guard
-    values = dict(zip(extents, np.unravel_index(rows[:, 2] % layout.size, layout.shape), strict=True))
-    return rows[np.broadcast_to(evaluate(guard, values | {"thread": rows[:, 0]}) != 0, len(rows))]
+    guard = Image("thread", extents | {"thread": range(holders[0], holders[-1] + 1)}, where, block).guard
+    values = dict(zip(extents, np.unravel_index(elements % layout.size, layout.shape), strict=True))
+    passes = np.broadcast_to(evaluate(guard, values | {"thread": holders}) != 0, len(holders))
+    return holders[passes], elements[passes]
 
 
 def _reduction_groups(
-    rows: np.ndarray, shape: tuple[int, ...], axes: tuple[int, ...], warp_size: int
+    threads: np.ndarray, elements: np.ndarray, reduction: Expect, warp_size: int
 ) -> tuple[list[list[int]], str]:
-    rows = rows[(rows[:, 2] >= 0) & (rows[:, 2] < math.prod(shape))]
-    if not len(rows):
+    inside = (elements >= 0) & (elements < math.prod(reduction.shape))
+    if not inside.any():
         return [], "thread"
-    threads, elements = rows[:, 0], rows[:, 2]
-    outputs = Expect("sum", shape, axes)._groups()[0][elements]
-
-    def distinct(*columns: np.ndarray) -> np.ndarray:
-        return np.unique(packed(columns), return_index=True)[1]
+    threads, elements = threads[inside], elements[inside]
+    outputs = reduction._groups()[0][elements]
 
     def suffices(unit: np.ndarray) -> bool:
         """Whether each output has one unit that holds all its inputs; replicas in other units need no exchange."""
         held = distinct(outputs, unit, elements)
-        _, starts, counts = np.unique(packed([outputs[held], unit[held]]), return_index=True, return_counts=True)
+        _, starts, counts = np.unique(packed(outputs[held], unit[held]), return_index=True, return_counts=True)
         owners = outputs[held][starts]
         return bool(np.isin(np.flatnonzero(inputs), owners[counts == inputs[owners]]).all())
 

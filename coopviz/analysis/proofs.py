@@ -12,14 +12,15 @@ import numpy as np
 from sympy import Expr
 
 from coopviz.analysis.claims import Contiguous, Injective
-from coopviz.analysis.goals import Goal, Holds, NoCollision, NoHole, Points, inside, point_text
+from coopviz.analysis.goals import Goal, Holds, NoCollision, NoHole, Points
 from coopviz.analysis.search import METHODS, SMALL, Point, Unsettled, deadline_after, halfway, require_defined
 from coopviz.errors import InputError, one_of
 from coopviz.expr import nodes as n
 from coopviz.expr.bounds import bounds, undefined
 from coopviz.expr.domain import Domain
 from coopviz.expr.numeric import evaluate
-from coopviz.expr.printing import to_text
+from coopviz.expr.printing import point_text, to_text
+from coopviz.expr.reading import one_or_more
 from coopviz.model.report import Finding, Report, Result
 
 MAX_HELD = 2**23  # points that enumeration holds at once
@@ -68,11 +69,16 @@ def prove(claim: Any, domain: Mapping[str, Any], *, timeout: float = 10, method:
     elif isinstance(claim, Contiguous):
         goal = NoHole(space, [space.read(claim.expr)], claim.over)
     else:
-        goal = Holds(space, [space.read(claim)])
-        low, high = bounds(goal.exprs[0], space.ranges)
-        if low < 0 or high > 1:
-            raise InputError(f"a claim is a condition such as `i < n`, and `{goal!s:.200}` is a number")
+        parts = [_condition(source, space) for source in one_or_more(claim, "claim")]
+        goal = Holds(space, [n.all_of(*parts)] if len(parts) > 1 else parts)
     return decide(goal, deadline, one_of(method, "method", METHODS))
+
+
+def _condition(source: Any, domain: Domain) -> Expr:
+    low, high = bounds(expr := domain.read(source), domain.ranges)
+    if low < 0 or high > 1:
+        raise InputError(f"a claim is a condition such as `i < n`, and `{to_text(expr):.200}` is a number")
+    return expr
 
 
 def decide(goal: Goal, deadline: float, method: str = "auto") -> Proof:
@@ -163,7 +169,7 @@ def _proof(
     goal: Goal, points: list[Point], method: str | None, findings: list[Finding], settled: Point | None = None
 ) -> Proof:
     if points:
-        within = all(evaluate(n.all_of(*inside(goal.domain)), point) for point in points)
+        within = all(evaluate(n.all_of(*goal.domain.membership()), point) for point in points)
         if explanation := within and goal.explain(points):
             findings = [Finding("counterexample", "fault", *explanation), *findings]
         else:
@@ -191,7 +197,7 @@ def _window(goal: Goal, centre: Point, points: list[Point]) -> Window:
     grid = dict(zip(axes, np.meshgrid(*axes.values(), indexing="ij"), strict=True))
     shape = tuple(map(len, axes.values()))
     defined = [n.Not(undefined(expr, domain.ranges)) for expr in goal.exprs]
-    valid = n.all_of(*inside(domain), *defined)
+    valid = n.all_of(*domain.membership(), *defined)
 
     def cells(expr: Expr) -> np.ndarray:
         return np.broadcast_to(evaluate(n.Select(valid, expr, 0), centre | grid), shape)

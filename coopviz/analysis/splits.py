@@ -101,7 +101,7 @@ class Normalizer:
         self.fused: dict[str, Sum] = {}
         self.iterators: dict[str, Sum] = {}
         for name, (low, high) in domain.ranges.items():
-            step = abs(int(domain.axes[name][2])) if low < high else 1
+            step = domain.axes[name].step
             source = f"{name} {'-' if low > 0 else '+'} {abs(low)}" if low else name
             source = f"{operand(source)} // {step}" if step > 1 else source
             extent = (high - low) // step + 1

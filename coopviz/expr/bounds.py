@@ -129,8 +129,7 @@ def undefined(expr: Expr, ranges: Ranges) -> Expr:
 
 
 def undefined_at(expr: Expr, point: Mapping[str, int]) -> InputError:
-    from coopviz.expr.printing import to_text
+    from coopviz.expr.printing import point_text, to_text
 
-    place = ", ".join(f"{name} = {value}" for name, value in point.items())
     trouble = f"divides by zero, or shifts by less than 0 or more than {n.MAX_SHIFT} bits"
-    return InputError(f"`{to_text(expr):.200}` {trouble}" + (f", at {place}" if place else ""))
+    return InputError(f"`{to_text(expr):.200}` {trouble}" + f", at {point_text(point)}" * bool(point))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from itertools import permutations
 
 from sympy import Expr, Integer, Symbol
 
@@ -16,6 +17,8 @@ MAX_DEPTH = 100
 MAX_NODES = 20_000
 MAX_BITS = 512
 MAX_POWER = 64
+# TileLang prints a layout's variables with an underscore, and people write them without.
+TWINS = {a: b for name in ("i", "j", "k", "l", "rep") for a, b in permutations((name, f"_{name}"))}
 
 COMPARISONS: dict[str, Callable[[Expr, Expr], Expr]] = {
     "<": n.Lt,
@@ -33,7 +36,8 @@ class Builder:
     def __init__(self, text: str, ranges: Ranges, meanings: Mapping[str, str | int]) -> None:
         self.text = text
         self.enclose = Bounds(ranges)
-        self.meanings = {**meanings, **{name: name for name in ranges}}
+        twins = {TWINS[name]: name for name in ranges if name in TWINS}
+        self.meanings = {**twins, **meanings, **{name: name for name in ranges}}
         self._measures: dict[Expr, tuple[int, int]] = {}
 
     def error(self, message: str, position: int) -> InputError:

@@ -107,12 +107,12 @@ class CReader(Builder):
             return Integer(int(words == "true")), _INT
         if _WORD.fullmatch(words):
             value = self.name(words, position)
-            kinds = (_UINT,) if words.startswith(_UNSIGNED_NAMES) else (_INT, _LONG, _ULONG)
+            kinds = [_UINT] if words.startswith(_UNSIGNED_NAMES) else [_INT, _LONG, _ULONG]
         elif literal := _LITERAL.fullmatch(words.lower().replace("'", "")[:100]):
             digits, suffix = literal.groups()
             value = Integer(int(digits, 8 if digits.isdigit() and digits[0] == "0" else 0))
             signs = (True,) if "u" in suffix else (False, True) if digits[0] == "0" else (False,)
-            kinds = (*(_Type(bits, sign) for bits in (32, 64)["l" in suffix :] for sign in signs), _ULONG)
+            kinds = [_Type(bits, sign) for bits in ((64,) if "l" in suffix else (32, 64)) for sign in signs] + [_ULONG]
         else:
             raise self.error("expected a whole number", position)
         for kind in kinds:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -52,9 +52,14 @@ class Domain:
     def _axis(self, name: str, extent: Any) -> Axis:
         if isinstance(extent, range):
             up = extent if extent.step > 0 else extent[::-1]
-            return Axis(up.start, Integer(up[-1] + 1 if up else up.start), up.step)
+            return Axis(up.start, Integer(up[-1] + 1 if up else up.start), up.step if up[1:] else 1)
         if isinstance(extent, str | Expr):
-            return Axis(0, self.read(extent), 1)
+            try:
+                return Axis(0, self.read(extent), 1)
+            except InputError as error:
+                raise InputError(f"in the extent of {name}, which may use only the names before it: {error}") from None
+        if isinstance(extent, Collection):
+            raise InputError(f"the extent of {name} is a whole number, a range or an expression, not {extent!r:.80}")
         return Axis(0, Integer(whole(extent, f"the extent of {name}", 1)), 1)
 
     def read(
@@ -64,17 +69,14 @@ class Domain:
         aliases: Mapping[str, str] | None = None,
         constants: Mapping[str, int] | None = None,
         spelling: str | None = None,
+        default_spelling: str = "python",
     ) -> Expr:
         """An expression over these variables. `aliases` gives other names for them."""
-        return read(source, self.ranges, {**(aliases or {}), **(constants or {})}, spelling)
+        return read(source, self.ranges, {**(aliases or {}), **(constants or {})}, spelling, default_spelling)
 
     @property
     def names(self) -> tuple[str, ...]:
         return tuple(self.axes)
-
-    @property
-    def is_box(self) -> bool:
-        return all(axis.stop.is_Integer for axis in self.axes.values())
 
     @property
     def size(self) -> int:
@@ -86,6 +88,11 @@ class Domain:
         axes = [(Symbol(name), axis) for name, axis in self.axes.items()]
         steps = [n.Eq(n.FloorMod(var - axis.start, axis.step), 0) for var, axis in axes if axis.step != 1]
         return steps + [n.Lt(var, axis.stop) for var, axis in axes if not axis.stop.is_Integer]
+
+    def membership(self) -> list[Expr]:
+        """All the conditions for a point to be in the domain."""
+        ends = [(Symbol(name), low, high) for name, (low, high) in self.ranges.items()]
+        return [*(n.And(n.Le(low, var), n.Le(var, high)) for var, low, high in ends), *self.constraints()]
 
     def grid(self) -> dict[str, np.ndarray]:
         """The box around the domain as an open grid: each variable has an axis of its own."""

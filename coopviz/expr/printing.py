@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
 from sympy import Expr, Symbol
@@ -108,6 +108,10 @@ class _Printer:
 def to_text(expr: Expr) -> str:
     """Python spelling, which reads back to the same values."""
     return _Printer(lambda node: _PYTHON[type(node)]).print(expr)
+
+
+def point_text(point: Mapping[str, int], names: Iterable[str] | None = None) -> str:
+    return ", ".join(f"{name} = {point[name]}" for name in (point if names is None else names))
 
 
 def to_c(expr: Expr, ranges: Ranges | None = None) -> str:

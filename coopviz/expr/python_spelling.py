@@ -34,21 +34,33 @@ _UNARY: dict[type, Callable[[Expr], Expr]] = {
     ast.Not: n.Not,
 }
 _SIGNS = {ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=", ast.Eq: "==", ast.NotEq: "!="}
-_CALLS: dict[str, tuple[int, Callable[..., Expr]]] = {  # keyed in lower case, without the `T.`
-    name: (arity, build)
-    for arity, builders in {
-        1: {"abs": lambda a: n.Max(a, -a), "bitwise_not": _UNARY[ast.Invert], "not": n.Not, "bool": n.truth}
-        | {"int likely": operator.pos},
-        2: {"floordiv indexdiv": n.FloorDiv, "floormod indexmod": n.FloorMod, "div truncdiv": n.TruncDiv}
-        | {"mod truncmod": n.TruncMod, "ceildiv cdiv": lambda a, b: -n.FloorDiv(-a, b), "min": n.Min, "max": n.Max}
-        | {"bitwise_and": n.BitAnd, "bitwise_or": n.BitOr, "bitwise_xor": n.BitXor, "and": n.And, "or": n.Or}
-        | {"shift_left": n.Shl, "shift_right": n.Shr, "add": operator.add, "sub": operator.sub, "mul": operator.mul}
-        | dict(zip(("lt", "le", "gt", "ge", "eq", "ne"), COMPARISONS.values(), strict=True)),
-        3: {"select if_then_else": n.Select},
-    }.items()
-    for names, build in builders.items()
-    for name in names.split()
-}
+_FUNCTIONS: list[tuple[str, int, Callable[..., Expr]]] = [  # names in lower case and without the `T.`, and the arity
+    ("abs", 1, lambda a: n.Max(a, -a)),
+    ("bitwise_not", 1, _UNARY[ast.Invert]),
+    ("not", 1, n.Not),
+    ("bool", 1, n.truth),
+    ("int likely", 1, operator.pos),
+    ("add", 2, operator.add),
+    ("sub", 2, operator.sub),
+    ("mul", 2, operator.mul),
+    ("floordiv indexdiv", 2, n.FloorDiv),
+    ("floormod indexmod", 2, n.FloorMod),
+    ("div truncdiv", 2, n.TruncDiv),
+    ("mod truncmod", 2, n.TruncMod),
+    ("ceildiv cdiv", 2, lambda a, b: -n.FloorDiv(-a, b)),
+    ("min", 2, n.Min),
+    ("max", 2, n.Max),
+    ("bitwise_and", 2, n.BitAnd),
+    ("bitwise_or", 2, n.BitOr),
+    ("bitwise_xor", 2, n.BitXor),
+    ("shift_left", 2, n.Shl),
+    ("shift_right", 2, n.Shr),
+    ("and", 2, n.And),
+    ("or", 2, n.Or),
+    *((name, 2, build) for name, build in zip(("lt", "le", "gt", "ge", "eq", "ne"), COMPARISONS.values(), strict=True)),
+    ("select if_then_else", 3, n.Select),
+]
+_CALLS = {name: (arity, build) for names, arity, build in _FUNCTIONS for name in names.split()}
 _INTEGER_TYPE = re.compile(r"(u?)int(8|16|32|64)")
 
 

@@ -5,17 +5,20 @@ from __future__ import annotations
 import numbers
 import re
 from collections.abc import Mapping
+from itertools import accumulate, pairwise
 from typing import Any
 
 import sympy
 from sympy import Expr
 
-from coopviz.errors import InputError, one_of
+from coopviz.errors import InputError
 from coopviz.expr import nodes as n
 from coopviz.expr.bounds import Ranges, narrow
 from coopviz.expr.builder import COMPARISONS, MAX_LENGTH, MAX_POWER, Builder
 from coopviz.expr.python_spelling import PythonReader
 from coopviz.text import clean
+
+MAX_EXPRESSIONS = 64
 
 _ONLY_PYTHON = re.compile(r"//|\*\*|\b(?:and|or|not|if|True|False)\b|\bT\.|\b(?:trunc|floor|ceil)(?:div|mod)\b")
 _ONLY_C = re.compile(
@@ -23,10 +26,18 @@ _ONLY_C = re.compile(
     r"|\(\s*(?:int|uint|long|short|char|bool|signed|size_t|u?int\d+_t)\b[\w\s]*\)|\bu?int\d+_t\b"
 )
 _CUDA_NAME = re.compile(r"\b(?:threadIdx|blockIdx|blockDim|gridDim)\.|\bwarpSize\b")
+_COMMENT = re.compile(r"(?:;\s*+(?://[^\n]*+)?|\s#[^\n]*+)$")
+_IF = re.compile(r"if\b(.+?)[{:]?", re.DOTALL)
 _FROM_SYMPY: dict[type, Any] = {sympy.Mod: n.FloorMod, sympy.And: n.all_of, sympy.Or: n.any_of, sympy.Not: n.Not}
 
 
-def read(source: Any, ranges: Ranges, meanings: Mapping[str, str | int], spelling: str | None = None) -> Expr:
+def read(
+    source: Any,
+    ranges: Ranges,
+    meanings: Mapping[str, str | int],
+    spelling: str | None = None,
+    default_spelling: str = "python",
+) -> Expr:
     """An expression over the variables in `ranges`. `spelling` is "python", "c", or None to tell from the text."""
     if isinstance(source, sympy.Basic):
         return _adopt(source, Builder(str(source), ranges, meanings))
@@ -36,28 +47,51 @@ def read(source: Any, ranges: Ranges, meanings: Mapping[str, str | int], spellin
         raise InputError(f'expected an expression as text, such as "i * 4 + j", not {source!r:.80}')
     if len(source) > MAX_LENGTH:
         raise InputError(f"the expression has {len(source):,} characters, and the limit is {MAX_LENGTH:,}", source)
-    text = _without_comment(clean(source).strip().strip("`").strip())
+    text = _bare(source)
     if stray := re.search(r"[^ -~\s]|[^\x00-\x7f]", text):
         raise InputError(f"unexpected character {stray[0]!r} (U+{ord(stray[0]):04X})", text, stray.start())
     if not text:
         raise InputError("expected an expression, and the text is empty")
-    if one_of(spelling or _spelling(text), "spelling", ("python", "c")) == "python":
+    if (spelling or _spelling(text, default_spelling)) == "python":
         return narrow(PythonReader(text, ranges, meanings).read(), ranges)
     from coopviz.expr.c_spelling import CReader
 
     return narrow(CReader(text, ranges, meanings).read(), ranges)
 
 
-def _without_comment(text: str) -> str:
-    return re.sub(r"(?:;\s*(?://[^\n]*)?|\s#[^\n]*)$", "", text).rstrip()
+def one_or_more(value: Any, what: str) -> tuple[Any, ...]:
+    """The expressions in a list, in a text such as "i, j" or "[i, j]", or one alone."""
+    if isinstance(value, str) and len(value) <= MAX_LENGTH:
+        value = _listed(_bare(value))
+    items = tuple(value) if isinstance(value, list | tuple) else (value,)
+    if not 1 <= len(items) <= MAX_EXPRESSIONS:
+        raise InputError(f"{what} takes 1 to {MAX_EXPRESSIONS} expressions, not {len(items):,}")
+    return items
 
 
-def _spelling(text: str) -> str:
+def _listed(text: str) -> list[str]:
+    """What the commas separate that lie in no bracket, or in just one pair around the whole text."""
+    depths = list(accumulate((char in "([") - (char in ")]") for char in text))
+    enclosed = int(len(text) > 1 and min(depths[:-1]) > 0 == depths[-1])
+    commas = [at for at, char in enumerate(text) if char == "," and depths[at] == enclosed]
+    if not commas and not text.startswith("["):
+        return [text]
+    parts = [text[start + 1 : end] for start, end in pairwise([enclosed - 1, *commas, len(text) - enclosed])]
+    return parts[:-1] if not parts[-1].strip() else parts
+
+
+def _bare(text: str) -> str:
+    """Without backticks, a closing comment, or the `if (...) {` around a guard."""
+    text = _COMMENT.sub("", clean(text).strip().strip("`").strip()).rstrip()
+    return guard[1].strip() if (guard := _IF.fullmatch(text)) else text
+
+
+def _spelling(text: str, default: str) -> str:
     python, c = _ONLY_PYTHON.search(text), _ONLY_C.search(text)
     if python and c:
         mixed = f"this mixes Python's `{python[0]}` with C's `{c[0]}`: expected one spelling throughout"
         raise InputError(mixed, text, max(python.start(), c.start()))
-    return "c" if c or (not python and _CUDA_NAME.search(text)) else "python"
+    return "python" if python else "c" if c or _CUDA_NAME.search(text) else default
 
 
 def _adopt(expr: Any, builder: Builder) -> Expr:

@@ -49,6 +49,11 @@ class Reading:
     findings: list[Finding] = field(default_factory=list)
     reductions: list[Reduction] = field(default_factory=list)
 
+    @property
+    def unread(self) -> list[Finding]:
+        """The findings on layouts that could not be read."""
+        return [finding for finding in self.findings if finding.severity == "unknown"]
+
 
 def parse(
     source: Any,
@@ -72,14 +77,11 @@ def parse(
     if not reading.layouts:
         raise nothing_found(source)
     matching = [layout for layout in reading.layouts if shape is None or layout.shape == tile_shape(shape)]
-    unread = [finding for finding in reading.findings if finding.severity == "unknown"]
     if not matching:
         raise InputError(f"no layout here has the shape {shape}: found {listing(reading.layouts)}")
-    if len(matching) + len(unread) > 1:
-        raise InputError(
-            f"expected one layout, and found {len(matching) + len(unread):,}: {listing(matching, unread)}. "
-            "Use parse_all, or paste one alone"
-        )
+    if (count := len(matching) + len(reading.unread)) > 1:
+        found = listing(matching, reading.unread)
+        raise InputError(f"expected one layout, and found {count:,}: {found}. Use parse_all, or paste one alone")
     return matching[0]
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import html
 import re
 from bisect import bisect_right
 from collections.abc import Callable, Hashable
@@ -33,6 +34,25 @@ _PREFIX = re.compile(rf"\n[ \t]*+(?:(?:{'|'.join(_LOG_PREFIXES)})(?:(?<!:):)?[ \
 _QUOTATION = re.compile(r"(?:\n[ \t]*+>.*+){2,}+|(?<![^\n])\n[ \t]*+>.*+")
 _QUOTE_MARKS = re.compile(r"\n[ \t>]*+")
 
+# What JSON, repr, Markdown, HTML, boxes and word processors make of a message.
+_ESCAPE = re.compile(r"""\\(?<!\\\\)\\*+([nrt_*<>#\[\]"']|u[0-9a-fA-F]{4}|x[0-9a-fA-F]{2})""")
+_ENTITY = re.compile(r"&(?:lt|gt|amp|quot|nbsp|#\d{2,3}|#x[0-9a-fA-F]{2});")
+_TYPOGRAPHY = {"\u2502": " ", "\u2192": "->", "\u2212": "-", "\u2018": "'", "\u2019": "'", "\u201c": '"', "\u201d": '"'}
+_CONTINUATION = re.compile(r"""(?:\\|(["']),?)\r?\n(?(1)[ \t]*+["'])""")  # a backslash, or one string a line
+_WAS_ESCAPED = "\x1f"  # ends a line whose break was written as \n, and counts as a space
+
+
+def _unescaped(text: str) -> str:
+    def meaning(escape: re.Match[str]) -> str:
+        code = escape[1]
+        return chr(int(code[1:], 16)) if code[1:] else {"n": f"{_WAS_ESCAPED}\n", "r": "", "t": " "}.get(code, code)
+
+    text = _CONTINUATION.sub("\n", text)
+    text = _ENTITY.sub(lambda entity: html.unescape(entity[0]), _ESCAPE.sub(meaning, text))
+    for typeset, plain in _TYPOGRAPHY.items():
+        text = text.replace(typeset, plain)
+    return text
+
 
 def _unquoted(quotation: re.Match[str]) -> str:
     depth = min(marks.count(">") for marks in _QUOTE_MARKS.findall(quotation[0]))
@@ -43,28 +63,35 @@ class Paste:
     """A paste without prefixes and line breaks, so that it reads the same wherever a terminal wrapped it."""
 
     def __init__(self, raw: str) -> None:
-        unquoted = _QUOTATION.sub(_unquoted, "\n" + clean(raw))
-        self._lines = [line.strip() for line in _PREFIX.sub("\n", unquoted).split("\n")[1:]]
+        unquoted = _QUOTATION.sub(_unquoted, "\n" + clean(_unescaped(raw)))
+        lines = _PREFIX.sub("\n", unquoted).split("\n")[1:]
+        self._escaped = [number for number, line in enumerate(lines, 2) if line.endswith(_WAS_ESCAPED)]
+        self._lines = [line.strip() for line in lines]
         self._starts = [0, *accumulate(map(len, self._lines))]
         self.text = "".join(self._lines)
 
     def line(self, position: int) -> int:
-        """The user's line number, from 1, of a position in `text`."""
+        """The user's line number, from 1, of a position in `text`. An escaped break starts no line of theirs."""
+        piece = self._piece(position)
+        return piece - bisect_right(self._escaped, piece)
+
+    def _piece(self, position: int) -> int:
         return min(bisect_right(self._starts, position), len(self._lines))
 
     def line_span(self, position: int) -> tuple[int, int]:
-        line = self.line(position)
-        return self._starts[line - 1], self._starts[line]
+        piece = self._piece(position)
+        return self._starts[piece - 1], self._starts[piece]
 
     def between(self, start: int, end: int) -> str:
         """A stretch of `text` with its line breaks put back."""
         start = max(start, 0)
-        cuts = [start, *self._starts[self.line(start) : self.line(end)], end]
+        cuts = [start, *self._starts[self._piece(start) : self._piece(end)], end]
         return "\n".join(self.text[a:b] for a, b in pairwise(cuts))
 
     def error(self, message: str, position: int) -> InputError:
         """An error that repeats the user's line and points at a position in `text`."""
-        return InputError(message, "\n".join(self._lines), position + self.line(position) - 1)
+        piece, above = self._piece(position) - 1, "\n" * (self.line(position) - 1)
+        return InputError(message, above + "\n".join(self._lines[piece:]), len(above) + position - self._starts[piece])
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import chain, pairwise
 
 from coopviz.errors import InputError
@@ -97,7 +98,7 @@ def _block(paste: Paste, start: re.Match[str], limit: int) -> Sighting | None:
     """The lines "Shape:", "Thread:", "Index:" and "Replicate:" of the layout visualisation pass."""
     name = None
     for heading in _HEADING.finditer(paste.text, max(0, start.start() - 200), start.start()):
-        words = paste.between(heading.start() - 200, heading.start()).split()
+        words = re.findall(r"[^\s'\"`*]+", paste.between(heading.start() - 200, heading.start()))
         name = words[-1] if words and "Index:" not in paste.text[heading.end() : start.start()] else None
     if not (block := _BLOCK.match(paste.text, start.end(), limit)):
         reason = 'this layout is cut short: expected its "Thread:" and "Index:" lines'
@@ -111,7 +112,7 @@ def _block(paste: Paste, start: re.Match[str], limit: int) -> Sighting | None:
         first, last = block.span("replicate")
         partial = "(partials)" in paste.text[last : last + 12]
         # Digits on the next line belong to the count only if the longer "Shape:" line was wrapped too.
-        wrapped = paste.line(start.start()) < paste.line(block.end("shape") - 1)
+        wrapped = paste.line_span(start.start())[1] < block.end("shape")
         if not partial and (not wrapped or paste.line_span(last - 1)[1] > last):
             last = min(last, paste.line_span(first)[1])
         text += f", replicate: {paste.text[first:last]}"
@@ -169,11 +170,24 @@ class _Fields(dict[str, str]):
         return flat, math.prod(extents) if "output_size" in self else None
 
 
+@contextmanager
+def _naming(**expressions: str) -> Iterator[None]:
+    """An error is shown at the start of its layout, so one that lies inside an expression repeats them."""
+    try:
+        yield
+    except InputError as error:
+        if str(error) == error.reason:
+            raise
+        shown = " or ".join(f"the {what} `{text.strip():.120}`" for what, text in expressions.items())
+        raise InputError(f"{error.reason}, in {shown}") from None
+
+
 def _memory(_: Options, text: str) -> AnyLayout:
     fields = _Fields(text)
     shape = tile_shape(fields.extents("input_size") or [1])
     offset, size = fields.index(shape)
-    return MemoryLayout(shape, offset)._with(_origin=Origin("TileLang memory layout", slots=size))
+    with _naming(index=offset):
+        return MemoryLayout(shape, offset)._with(_origin=Origin("TileLang memory layout", slots=size))
 
 
 def _fragment(options: Options, text: str, partial: bool, shows_range: bool) -> AnyLayout:
@@ -191,7 +205,8 @@ def _fragment(options: Options, text: str, partial: bool, shows_range: bool) -> 
     slot, slots = fields.index(shape)
     threads = _threads(fields)
     first = threads.start if threads else 0
-    layout = Layout(shape, thread, slot, replicate=replicate, first_thread=first)
+    with _naming(thread=thread, index=slot):
+        layout = Layout(shape, thread, slot, replicate=replicate, first_thread=first)
     description = "TileLang partial fragment, whose replicas are addends" if partial else "TileLang fragment"
     notes = () if shows_range else (_UNKNOWN_RANGE,)
     return layout._with(_origin=Origin(description, slots=slots, threads=threads, findings=notes))

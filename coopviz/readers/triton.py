@@ -31,14 +31,15 @@ from coopviz.readers.paste import (
 Chain = tuple[tuple[str, str], ...]
 _MAX_PARENTS = 8
 
-_ATTRIBUTE = rf"\#(?:tt\w*+|triton\w*+|amdg\w*+|gluon)\.\w++(?<!tensor){brackets('<', '>', depth=10)}"
+_ATTRIBUTE_NAME = r"\#(?:tt\w*+|triton\w*+|amdg\w*+|gluon)\.\w++(?<!tensor)"
+_ATTRIBUTE = _ATTRIBUTE_NAME + brackets("<", ">", depth=10)
 _ENCODING = rf"(?:{_ATTRIBUTE}|\#[\w.]++)"
 _ELEMENT = r"[A-Za-z]\w*+|![\w.]++<[^<>]*+>"
 _TOKEN = pattern(
     rf"(?P<alias>\#\w++) = (?P<definition>{_ATTRIBUTE})"
     rf"|(?:tensor|memdesc|tensordesc)<(?P<shape>(?:[\d?]++x)++)(?P<element>{_ELEMENT}), (?P<encoding>{_ENCODING})"
     r'|"tt\.reduce"\([^()]*+\) <\{axis = (?P<axis>\d{1,9})'
-    rf"|(?P<bare>{_ATTRIBUTE})"
+    rf"|(?P<bare>{_ATTRIBUTE})|(?P<unclosed>{_ATTRIBUTE_NAME})<"
 )
 _PARENT = pattern(rf"parent = ({_ENCODING})")
 _FIELD = pattern(r"(\w+) = (.*)")
@@ -109,6 +110,8 @@ class _Module:
             elif token["axis"]:
                 result = _RESULT.search(self.paste.between(token.start() - 80, token.start()).replace("\n", ""))
                 reducing = token.start(), result and result[1], int(token["axis"])
+            elif token["unclosed"]:
+                yield refusal(token.start(), None, f"this {token['unclosed']:.80} is cut short: expected its closing >")
             else:
                 text = token["definition"] or token["bare"]
                 if token["alias"] and self.aliases[token["alias"]] != text:

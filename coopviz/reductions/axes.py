@@ -83,7 +83,7 @@ def _extents(tags: Mapping[str, int]) -> dict[ThreadTag, int]:
 
 
 def _reduced_dims(reduce: str | Sequence[str], extents: dict[ThreadTag, int]) -> set[int]:
-    names = [reduce] if isinstance(reduce, str) else reduce
+    names = reduce.replace(",", " ").split() if isinstance(reduce, str) else reduce
     if not isinstance(names, list | tuple | set) or not names:
         raise InputError(f'reduce must list at least one tag, such as ["threadIdx.x"], not {reduce!r:.80}')
     for text in names:

@@ -35,6 +35,10 @@ _ABS = {"int": "abs", "long long": "llabs", "float": "fabsf", "double": "fabs"}
 _INFINITY = "__uint_as_float(0x7f800000u)"  # NVRTC has no math.h
 
 
+class TooLarge(InputError):
+    """One way to write a kernel needs more source, registers or shared memory than there is."""
+
+
 @dataclass(frozen=True)
 class Arithmetic:
     """How one operator on one element type is spelled. 16-bit floats are combined as float and rounded once."""

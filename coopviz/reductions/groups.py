@@ -55,7 +55,7 @@ def coop_reduce(
     """
     group, order = one_of(group, "group", _STAGES), one_of(order, "order", ("cub", "butterfly"))
     items, cluster = whole(items, "items", 1, MAX_ITEMS), whole(cluster, "cluster", 1, 8)
-    broadcast = bool(one_of(broadcast, "broadcast", (False, True)))
+    broadcast = bool(broadcast if isinstance(broadcast, np.bool_) else one_of(broadcast, "broadcast", (False, True)))
     geometry, dims, arithmetic = as_block(block), as_dims(grid, "a grid", GRID_LIMITS), Arithmetic.of(op, dtype)
     dims = (cluster, 1, 1) if dims == (1, 1, 1) else dims
     if geometry.warp_size != WARP:

@@ -1,39 +1,19 @@
-"""Arrays of indices as C expressions: closed forms where the numbers follow one, and otherwise look-up tables.
-
-A closed form is guessed from a few entries and then compared with all of them, so it is never wrong.
-"""
+"""Arrays of indices as C expressions: closed forms where the numbers follow one, and otherwise look-up tables."""
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
-from coopviz.errors import InputError
+from coopviz.expr.fitting import Form, Line, separate
 from coopviz.model.kernel import MAX_SOURCE
-from coopviz.reductions.cuda import linear, times
+from coopviz.reductions.cuda import TooLarge, linear, times
 
 MAX_TABLE_TEXT = MAX_SOURCE - 10_000  # the rest is for the code
 _MAX_PERIOD = 1024
 _MAX_CONDITIONS = 5
 _TABLE_ROW = 16
-
-Line = tuple[list[int] | None, np.ndarray]  # where each digit of the index starts (None: irregular), and the values
-
-
-@dataclass(frozen=True, eq=False)
-class Form:
-    """An array's `values` as its first entry plus one line for each axis, where `sign` is "+" or "^"."""
-
-    sign: str
-    lines: list[Line]
-    values: np.ndarray
-
-    @property
-    def is_digits(self) -> bool:
-        return self.sign == "+" and all(steps is not None for steps, _ in self.lines)
 
 
 class Indexer:
@@ -60,7 +40,7 @@ class Indexer:
         left, bounds = np.ones_like(wanted), []
         for coordinate, extent in zip(np.unravel_index(values * wanted, shape or limit), shape, strict=False):
             form = separate(np.where(wanted, coordinate, -1))
-            if form and form.is_digits and (form.values[left] >= extent).any():
+            if form and form.sign == "+" and form.is_regular and (form.values[left] >= extent).any():
                 bounds.append(f"{self._text(name, form, axes)} < {extent}")
                 left &= form.values < extent
         if (conditions := _conditions(wanted, left, axes)) is not None:
@@ -77,14 +57,13 @@ class Indexer:
         return _joined(form.sign, int(form.values.flat[0]), terms)
 
     def _term(self, name: str, axis: str, line: Line) -> list[tuple[str, int]]:
-        steps, values = line
-        if steps is None:
-            return [(self._table(f"{name}_of_{axis}", values, [axis]), 1)]
-        digits = []
-        for step, above in zip(steps, [*steps[1:], None], strict=False):
-            digit = axis + f" / {step}" * (step > 1) + (f" % {above // step}" if above else "")
-            digits.append((digit, int(values[step])))
-        return [(digit, scale) for digit, scale in reversed(digits) if scale]
+        if line.digits is None:
+            return [(self._table(f"{name}_of_{axis}", line.values, [axis]), 1)]
+        return [
+            (axis + f" / {factor}" * (factor > 1) + f" % {radix}" * (radix > 0), scale)
+            for factor, radix, scale in reversed(line.digits)
+            if scale
+        ]
 
     def _table(self, name: str, values: np.ndarray, axes: Sequence[str]) -> str:
         for axis in range(values.ndim):
@@ -94,37 +73,11 @@ class Indexer:
         rows = [f"  {','.join(numbers[at : at + _TABLE_ROW])}," for at in range(0, len(numbers), _TABLE_ROW)]
         self.tables += [f"__device__ const int {name}[{values.size}] = {{", *rows, "};"]
         if sum(len(line) + 1 for line in self.tables) > MAX_TABLE_TEXT:
-            raise InputError(
+            raise TooLarge(
                 f"this layout follows no closed form, and with a table of {values.size:,} entries its kernel would "
                 f"pass the limit of {MAX_SOURCE:,} characters"
             )
         return f"{name}[{linear(axes, values.shape)}]"
-
-
-def separate(values: np.ndarray) -> Form | None:
-    """The form that gives `values`, their -1 entries aside, if there is one."""
-    if (origin := values.flat[0]) < 0:
-        return None
-    for sign, join, undo in (("+", np.add, np.subtract), ("^", np.bitwise_xor, np.bitwise_xor)):
-        edges = [np.moveaxis(values, axis, -1)[(0,) * (values.ndim - 1)] for axis in range(values.ndim)]
-        lines = [_digits(undo(edge, origin), edge >= 0) for edge in edges]
-        fitted = functools.reduce(join.outer, [line for _, line in lines], origin)
-        if ((fitted == values) | (values < 0)).all():
-            return Form(sign, lines, fitted)
-    return None
-
-
-def _digits(line: np.ndarray, known: np.ndarray) -> Line:
-    """Each entry that the digits so far get wrong starts a new digit, which must be a multiple of the last."""
-    steps: list[int] = []
-    index, fitted = np.arange(line.size), np.zeros_like(line)
-    while (wrong := known & (fitted != line)).any():
-        step = int(wrong.argmax())
-        if steps and step % steps[-1]:
-            return None, np.where(known, line, 0)
-        fitted += (line[step] - fitted[step]) * (index // step)
-        steps.append(step)
-    return steps, fitted
 
 
 def _joined(sign: str, constant: int, terms: list[list[tuple[str, int]]]) -> str:

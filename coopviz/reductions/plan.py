@@ -7,71 +7,67 @@ from dataclasses import dataclass
 import numpy as np
 
 from coopviz.errors import InputError
+from coopviz.expr.fitting import separate
 from coopviz.model.block import MAX_THREADS
 from coopviz.model.layout import MAX_ROWS, Layout
-from coopviz.reductions.cuda import WARP
-from coopviz.reductions.indexing import separate
+from coopviz.reductions.cuda import WARP, TooLarge
 
 MAX_PARTIALS = 2**15  # of one thread, which has at most 512 KiB of local memory
 WIDEST_LOAD = 16  # bytes
 
 
 @dataclass(frozen=True, eq=False)
-class Plan:
-    """Arrays run over the threads `t` from `first` on, their loads `k`, a load's items `i`, and their partials `p`.
-
-    An entry of -1 means that there is nothing.
-    """
+class Holdings:
+    """What the threads `t` from `first` on hold, in columns of which a load `k` takes `width`. -1 is nothing."""
 
     threads: int  # in the block: whole warps
     first: int
-    loads: np.ndarray  # [t, k]: the element at which the load starts
-    addresses: np.ndarray | None  # of each element, if `loads` numbers them column-major
-    counted: np.ndarray  # [t, k]: whether this is the one copy that counts
+    elements: np.ndarray  # [t, column]
+    counted: np.ndarray  # [t, column]: whether this is the one copy that counts
+    width: int
+    addresses: np.ndarray | None  # of each element, if `elements` numbers them column-major
+    output_of: np.ndarray  # each element's output
+
+    @property
+    def loads(self) -> np.ndarray:
+        """[t, k]: the element at which each load starts."""
+        return self.elements[:, :: self.width]
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """How the items `i` of each load become partial results `p`, and those the outputs. -1 is nothing."""
+
     parts: np.ndarray  # [k, i]: the partial that the item joins
     distances: list[int]  # of the xor shuffles
     outputs: np.ndarray  # [t, p]: the output to which the thread delivers its partial after the shuffles
     places: np.ndarray  # [t, p]: which of that output's deliveries it is
 
-    @property
-    def width(self) -> int:
-        return self.parts.shape[1]
 
-    @property
-    def partials(self) -> int:
-        return self.outputs.shape[1]
-
-    @property
-    def deliveries(self) -> np.ndarray:
-        """How many partials each output gets."""
-        return np.bincount(self.outputs[self.outputs >= 0])
-
-
-def make_plan(layout: Layout, output_of: np.ndarray, itemsize: int) -> Plan:
+def holdings(layout: Layout, output_of: np.ndarray, itemsize: int) -> Holdings:
     """`output_of` maps each element to the output that it belongs to."""
     _refuse_broken(layout)
     first, (elements, addresses) = int(layout.table()[0, 0]), _in_regular_order(layout)
-    output_of = output_of if addresses is None else output_of[addresses]
-    held = elements >= 0
-    counted = np.zeros_like(held)
+    threads = -(-max(first + len(elements), min(layout.threads, MAX_THREADS)) // WARP) * WARP
+    counted = np.zeros(elements.shape, bool)
     counted.flat[np.unique(elements, return_index=True)[1]] = True
-    counted &= held
+    counted &= elements >= 0
     width = _widest(elements, counted, WIDEST_LOAD // itemsize if addresses is None else 1)
+    output_of = output_of if addresses is None else output_of[addresses]
+    return Holdings(threads, first, elements, counted, width, addresses, output_of)
 
-    outputs = np.where(held, output_of[elements], -1)
+
+def make_plan(held: Holdings) -> Plan:
+    outputs = np.where(held.elements >= 0, held.output_of[held.elements], -1)
     parts, leaders = _partials(outputs)
     if leaders.size > MAX_PARTIALS:
-        raise InputError(f"a thread would keep {leaders.size:,} partial results, and the limit is {MAX_PARTIALS:,}")
-    threads = -(-max(first + len(elements), min(layout.threads, MAX_THREADS)) // WARP) * WARP
-    live = np.full((threads, leaders.size), -1)
-    thread, slot = np.nonzero(counted)
-    live[thread + first, parts[slot]] = outputs[thread, slot]
-
+        raise TooLarge(f"a thread would keep {leaders.size:,} partial results, and the limit is {MAX_PARTIALS:,}")
+    live = np.full((held.threads, leaders.size), -1)
+    thread, column = np.nonzero(held.counted)
+    live[thread + held.first, parts[column]] = outputs[thread, column]
     distances = _distances(live)
-    delivered = _lowest_lanes(live, distances)[first : first + len(elements)]
-    places = _places(delivered, elements[:, leaders])
-    loads, counted = elements[:, ::width], counted[:, ::width]
-    return Plan(threads, first, loads, addresses, counted, parts.reshape(-1, width), distances, delivered, places)
+    delivered = _lowest_lanes(live, distances)[held.first : held.first + len(outputs)]
+    return Plan(parts.reshape(-1, held.width), distances, delivered, _places(delivered, held.elements[:, leaders]))
 
 
 def _refuse_broken(layout: Layout) -> None:

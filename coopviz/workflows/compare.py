@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from coopviz.analysis.diff import Diff, ExpressionDiff, diff_expressions, diff_layouts
+from coopviz.analysis.diff import Diff, ExpressionDiff, diff_layouts
 from coopviz.errors import InputError
 from coopviz.readers.parse import listing, parse, read_all
 
@@ -32,6 +32,8 @@ def diff(
     'ok'
     """
     if domain is not None:
+        from coopviz.analysis.pointwise import diff_expressions  # SymPy loads only for expressions
+
         return diff_expressions(a, b, domain, timeout=timeout)
     if b is not None:
         try:
@@ -42,11 +44,10 @@ def diff(
             raise
         return diff_layouts(*pair)
     reading = read_all(a, shape=shape, warp_size=warp_size)
-    unread = [finding for finding in reading.findings if finding.severity == "unknown"]
     # A log may print other layouts before the message, whose own two have these labels.
     labelled = [layout for layout in reading.layouts if layout.name in _LABELS]
     pair = labelled if len(labelled) == 2 else reading.layouts
-    if len(pair) != 2 or (unread and pair is not labelled):
-        found = listing(reading.layouts, unread) or "none"
+    if len(pair) != 2 or (reading.unread and pair is not labelled):
+        found = listing(reading.layouts, reading.unread) or "none"
         raise InputError(f"with one argument, diff needs a text with two different layouts, and found {found}")
     return diff_layouts(*pair)

@@ -109,9 +109,8 @@ class Gpu:
         if kernel.block.size > function.max_threads_per_block:
             most = function.max_threads_per_block
             raise InputError(f"the block has {kernel.block.size} threads, and this kernel can launch at most {most}")
-        if kernel.cooperative and (blocks := math.prod(kernel.grid)) > (
-            most := self._resident(kernel, signature, function)
-        ):
+        blocks = math.prod(kernel.grid)
+        if kernel.cooperative and blocks > (most := self._resident(kernel, signature, function)):
             raise InputError(
                 f"a cooperative grid must fit on the GPU at once: it has {blocks:,} blocks, "
                 f"and the {self.name} fits {most:,}"

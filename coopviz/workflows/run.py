@@ -63,15 +63,20 @@ def run(kernel: Kernel, args: Mapping[str, Any] | None = None, *, force: bool = 
         empty.flat[: expect.shape[0]] = expect._groups()[1] < 0
         arrays["y"] = np.ma.masked_array(arrays["y"], empty)
 
-    finished = trace._outputs is not None or (trace.arrays and all(f.severity != "unknown" for f in trace.findings))
-    differing = {name: _differing(arrays[name], trace.arrays[name]) for name in launch.writable if finished}
-    agrees = not any(entries.size for entries in differing.values()) if finished else None
+    differing, agrees = {}, None
+    if _ran_to_the_end(trace):
+        differing = {name: _differing(arrays[name], trace.arrays[name]) for name in launch.writable}
+        agrees = not any(entries.size for entries in differing.values())
     findings = (*trace.findings, *_comparison(trace, arrays, differing))
     report = Report(f"{trace.report.subject}, on the {gpu.name}", findings)
-    output = (
-        trace._outputs.output if trace._outputs else (expect and expect.output) or next(iter(launch.writable), None)
-    )
+    expected = trace._outputs or expect
+    output = (expected and expected.output) or next(iter(launch.writable), None)
     return Run(report, kernel, gpu.name, arrays, trace, agrees, output, differing)
+
+
+def _ran_to_the_end(trace: Trace) -> bool:
+    """Whether the simulation has arrays worth comparing. It checks outputs only after a whole run."""
+    return trace._outputs is not None or (bool(trace.arrays) and all(f.severity != "unknown" for f in trace.findings))
 
 
 def _differing(real: np.ndarray, simulated: np.ndarray) -> np.ndarray:

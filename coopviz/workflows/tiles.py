@@ -100,7 +100,8 @@ def _evaluate(formula: str, block: Block, size: int) -> list[int]:
     ranks = np.arange(block.size)
     values = thread_indices(block) | {"rank": ranks, "lane": ranks % block.warp_size}
     domain = Domain({name: int(column.max()) + 1 for name, column in values.items()})
-    expr = domain.read(formula, constants=block_constants(block) | dict.fromkeys(_SIZE_NAMES, size))
+    constants = block_constants(block) | dict.fromkeys(_SIZE_NAMES, size)
+    expr = domain.read(formula, constants=constants, default_spelling="c")
     return np.broadcast_to(evaluate(expr, values), block.size).tolist()
 
 

@@ -1,0 +1,55 @@
+"""A layout's index expressions: those it was made from, or else some that are fitted to its table."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterable
+
+import numpy as np
+from sympy import Add, Expr, Integer, Symbol
+
+from coopviz.errors import InputError
+from coopviz.expr import nodes as n
+from coopviz.expr.fitting import Digit, separate
+from coopviz.model.layout import COORDINATES, Layout, MemoryLayout
+
+
+def formula_extents(layout: Layout | MemoryLayout) -> dict[str, int]:
+    """The domain of a layout's formulas."""
+    extents = dict(zip(COORDINATES, layout.shape, strict=False))
+    return extents | {"rep": layout.replicate} if isinstance(layout, Layout) else extents
+
+
+def formulas(layout: Layout | MemoryLayout) -> list[Expr]:
+    """The thread and the slot, or the offset."""
+    if isinstance(layout, MemoryLayout):
+        return [_fitted(layout, layout.offsets(), "offset") if layout._formula is None else layout._formula]
+    if layout._formula:
+        return list(layout._formula)
+    table = layout.table()
+    if len(table) != layout.size * layout.replicate or (layout._copies() != layout.replicate).any():
+        raise InputError(f"{layout._label()} has no index expressions: it does not hold each element equally often")
+    by_element = table[np.argsort(table[:, 2], kind="stable")].reshape(*layout.shape, layout.replicate, 3)
+    return [_fitted(layout, by_element[..., column], what) for column, what in enumerate(("thread", "slot"))]
+
+
+def digit_sum(index: Expr, digits: Iterable[Digit]) -> Expr:
+    quotients = ((n.FloorDiv(index, factor), radix, scale) for factor, radix, scale in digits)
+    return Add(*(scale * (n.FloorMod(quotient, radix) if radix else quotient) for quotient, radix, scale in quotients))
+
+
+def _fitted(layout: Layout | MemoryLayout, values: np.ndarray, what: str) -> Expr:
+    """Digits of each coordinate, or of the coordinates fused in row-major or column-major order."""
+    variables = [Symbol(name) for name in formula_extents(layout)]
+    rank, lowest = len(layout.shape), min(0, int(values.min()))
+    arrangements = [(values, variables)]
+    for axes in (range(rank), range(rank)[::-1]):
+        fused = functools.reduce(lambda total, axis: total * layout.shape[axis] + variables[axis], axes, Integer(0))
+        flat = values.transpose(*axes, *range(rank, values.ndim)).reshape(layout.size, *values.shape[rank:])
+        arrangements.append((flat, [fused, *variables[rank:]]))
+    for array, indices in arrangements:
+        if (form := separate(array - lowest)) and form.is_regular:
+            terms = [digit_sum(index, line.digits or ()) for index, line in zip(indices, form.lines, strict=True)]
+            terms = [term for term in (*terms, Integer(form.values.flat[0])) if term != 0]
+            return (Add(*terms) if form.sign == "+" else functools.reduce(n.BitXor, terms)) + lowest
+    raise InputError(f"{layout._label()} has no index expressions: its {what} is no sum or xor of coordinates' digits")

@@ -1,0 +1,56 @@
+"""Two expressions, compared at every point of a domain."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from sympy import Expr
+
+from coopviz.analysis.diff import ExpressionDiff
+from coopviz.analysis.goals import Holds
+from coopviz.analysis.proofs import decide
+from coopviz.analysis.search import deadline_after, value_at
+from coopviz.expr.domain import Domain
+from coopviz.expr.nodes import Eq
+from coopviz.expr.numeric import evaluate
+from coopviz.expr.printing import point_text
+from coopviz.model.layout import MAX_ROWS
+from coopviz.model.report import Finding, Report, plural
+
+_MAX_DRAWN = 2**20  # points whose values are kept for the picture
+
+
+def diff_expressions(a: Any, b: Any, domain: Mapping[str, Any], *, timeout: float = 10) -> ExpressionDiff:
+    """Compare two expressions at every point of a domain. Z3 takes a domain that is too large to list."""
+    space, deadline = Domain(domain), deadline_after(timeout)
+    pair = space.read(a), space.read(b)
+    subject = "two expressions"
+    if space.size > MAX_ROWS:
+        return ExpressionDiff(Report(subject, _search(*pair, space, deadline)), *pair, count=None)
+
+    count, total, first, drawn = 0, 0, None, None
+    for points in space.chunks(_MAX_DRAWN):
+        size = max(map(len, points.values()), default=1)
+        left, right = (np.broadcast_to(evaluate(formula, points), size) for formula in pair)
+        if (differing := np.flatnonzero(left != right)).size and first is None:
+            first = {name: int(values[differing[0]]) for name, values in points.items()}
+        drawn = None if total else (points, (left, right))
+        count, total = count + differing.size, total + size
+    lead = f"The expressions differ at {count:,} of {plural(total, 'point')}: at the first"
+    findings = () if first is None else (_unequal(*pair, first, lead, count=count),)
+    return ExpressionDiff(Report(f"{subject} at {plural(total, 'point')}", findings), *pair, count, *drawn or ())
+
+
+def _search(a: Expr, b: Expr, space: Domain, deadline: float) -> tuple[Finding, ...]:
+    proof = decide(Holds(space, [Eq(a, b)]), deadline)
+    if proof.counterexample is None:
+        return proof.findings
+    return (_unequal(a, b, proof.counterexample, "The expressions differ: at one point"),)
+
+
+def _unequal(a: Expr, b: Expr, point: dict[str, int], lead: str, **witness: int) -> Finding:
+    left, right, place = value_at(a, point), value_at(b, point), f", {point_text(point)}" * bool(point)
+    message = f"{lead}{place}, they give {left} and {right}."
+    return Finding("differs", "fault", message, {"point": point, "a": left, "b": right, **witness})
