@@ -31,7 +31,7 @@ _HOMES = {
     "reductions.groups": ["coop_reduce"],
     "reductions.tile": ["reduction"],
     "simulator.simulate": ["simulate"],
-    "workflows.audit": ["audit"],
+    "workflows.auditing.audit": ["audit"],
     "workflows.benchmark": ["benchmark"],
     "workflows.check": ["check"],
     "workflows.compare": ["diff"],

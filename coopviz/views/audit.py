@@ -12,7 +12,7 @@ from coopviz.views.figure import grid_figure
 from coopviz.views.layouts import holders_grid, tile_grid
 from coopviz.views.page import Page, Sections, preformatted
 from coopviz.views.plot import page
-from coopviz.workflows.audit import Audit, Reduction
+from coopviz.workflows.auditing.audit import Audit, Reduction
 from coopviz.workflows.compare import diff
 
 _MOST_BARRIERS = 12

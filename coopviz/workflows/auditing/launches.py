@@ -17,8 +17,8 @@ from coopviz.model.report import Finding, Report, Result
 from coopviz.simulator.limits import MAX_ELEMENTS
 from coopviz.simulator.simulate import simulate
 from coopviz.simulator.trace import Trace
-from coopviz.workflows import intent
-from coopviz.workflows.lowering import VERSION, Lowering, Program, dynamic_names, number
+from coopviz.workflows.auditing import intent
+from coopviz.workflows.auditing.lowering import VERSION, Lowering, Program, dynamic_names, number
 
 ASSUMED_EXTENT = 128
 

@@ -22,14 +22,14 @@ from coopviz.model.report import Finding, Report, Result
 from coopviz.readers.parse import parse, read_all
 from coopviz.simulator.trace import Trace
 from coopviz.text import read_file
+from coopviz.workflows.auditing.guards import Guards, barriers, definitions
 from coopviz.workflows.check import check
-from coopviz.workflows.guards import Guards, barriers, definitions
 from coopviz.workflows.sweep import REJECTED
 
 if TYPE_CHECKING:  # these modules import TileLang
-    from coopviz.workflows.excerpts import Excerpts
-    from coopviz.workflows.launches import Launch
-    from coopviz.workflows.lowering import Lowering, Reduce
+    from coopviz.workflows.auditing.excerpts import Excerpts
+    from coopviz.workflows.auditing.launches import Launch
+    from coopviz.workflows.auditing.lowering import Lowering, Reduce
 
 _METHODS = {
     "kernel": "checked with the whole kernel, whose result is right",
@@ -129,7 +129,7 @@ def audit_file(path: Path, name: str, arguments: dict[str, Any], *, target: str 
 def _tilelang() -> Iterator[None]:
     with contextlib.redirect_stdout(sys.stderr):  # where TileLang logs; standard output is for results
         try:
-            for name in ("tilelang", "coopviz.workflows.lowering"):
+            for name in ("tilelang", "coopviz.workflows.auditing.lowering"):
                 importlib.import_module(name)
         except (ImportError, OSError) as error:
             advice = 'run `pip install "tilelang>=0.1.16"`; it needs no GPU'
@@ -138,9 +138,9 @@ def _tilelang() -> Iterator[None]:
 
 
 def _audit(kernel: Any, args: tuple[Any, ...], kwargs: dict[str, Any], target: str) -> Audit:
-    from coopviz.workflows import lowering as tl
-    from coopviz.workflows.excerpts import Excerpts
-    from coopviz.workflows.launches import launches, scalars
+    from coopviz.workflows.auditing import lowering as tl
+    from coopviz.workflows.auditing.excerpts import Excerpts
+    from coopviz.workflows.auditing.launches import launches, scalars
 
     program = tl.build(kernel, args, kwargs)
     values = scalars(program)
