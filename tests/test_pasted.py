@@ -6,7 +6,7 @@ import coopviz as cv
 from coopviz.workflows.pasted import parsing
 
 TEXT = "Fragment((8, 8) -> (2,), replicate: 1, thread: 32, forward_thread: _i * 4 + _j // 2, forward_index: (_j % 2,))"
-MEMORY = "(8,8):(1,32)"
+MEMORY = "(8, 8) : (1, 32)"
 
 
 @pytest.mark.parametrize(

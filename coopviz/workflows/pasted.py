@@ -15,7 +15,7 @@ from coopviz.readers.parse import parse
 
 _LAYOUTS = ("layout", "loop", "buffer", "memory")  # the parameters' names
 _LAYOUTS_OR_EXPRESSIONS = ("thread", "exprs")
-_NO_EXPRESSION = re.compile(r"Fragment\s*[(<]|Layout\s*[(<]|Shape\s*:|_TV:|TV Layout|#\w+\.\w+<|\d\)+:\(+_?\d+,")
+_NO_EXPRESSION = re.compile(r"Fragment\s*[(<]|Layout\s*[(<]|Shape\s*:|_TV:|TV Layout|#\w+\.\w+<|\) ?: ?\(+_?\d+,")
 
 
 def parsing(verb: Callable[..., Any]) -> Callable[..., Any]:
