@@ -43,6 +43,7 @@ _HOMES = {
     "views.save": ["save"],
 }
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names}
+_TAKE_LAYOUTS = ("banks", "coverage", "covers", "inverse", "participants", "reduction")  # also as text to parse
 
 __version__ = "0.1.0"
 __all__ = sorted(_HOME_OF)
@@ -51,7 +52,10 @@ __all__ = sorted(_HOME_OF)
 def __getattr__(name: str) -> _Any:
     if name not in _HOME_OF:
         raise AttributeError(f"module 'coopviz' has no attribute {name!r}")
-    globals()[name] = value = getattr(_import_module(f"coopviz.{_HOME_OF[name]}"), name)
+    value = getattr(_import_module(f"coopviz.{_HOME_OF[name]}"), name)
+    if name in _TAKE_LAYOUTS:
+        value = _import_module("coopviz.workflows.pasted").parsing(value)
+    globals()[name] = value
     return value
 
 

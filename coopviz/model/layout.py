@@ -49,12 +49,12 @@ class _Tile(Drawable):
         vars(copy).update(vars(self), **fields)
         return copy
 
-    def _coords(self, element: int) -> tuple[int, ...]:
+    def _coords(self, element: int | np.integer) -> tuple[int, ...]:
         """Row-major coordinates. An element outside the tile overflows in its first coordinate."""
         first, rest = divmod(int(element), self.size // self.shape[0])
         return (first, *map(int, np.unravel_index(rest, self.shape)[1:]))
 
-    def _label(self, element: int | None = None) -> str:
+    def _label(self, element: int | np.integer | None = None) -> str:
         """`acc[3, 5]` for an element, `acc [16, 8]` for the tile."""
         if element is None:
             return f"{self.name or 'layout'} {list(self.shape)}"
@@ -263,7 +263,7 @@ def _tabulate(sources: list[Any], shape: tuple[int, ...], **more: int) -> tuple[
 
     extents = dict(zip(COORDINATES, shape, strict=False)) | more
     domain = Domain(extents)
-    formulas = [domain.read(source, aliases={f"_{name}": name for name in extents}) for source in sources]
+    formulas = [domain.read(source) for source in sources]
     values = [evaluate(formula, domain.grid()) for formula in formulas]
     if any(value.dtype == object or np.abs(value).max() >= 2**62 for value in values):
         raise InputError("a layout's threads, slots and offsets must stay below 2**62")

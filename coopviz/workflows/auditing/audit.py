@@ -252,6 +252,7 @@ def _merged(counted: list[Report], launched: list[Report], others: list[Report])
         prefix = "" if whole and len(launched) == 1 else f"{report.subject}: "
         kinds = [(f.code, f.line or f.message) if f.severity == "fault" else f.message for f in report.findings]
         for finding, kind in zip(report.findings, kinds, strict=True):
-            if whole if finding.severity == "note" else kind not in seen:
+            follows = finding.code == "race" and ("barrier", finding.line) in seen  # from that barrier's wrong count
+            if whole if finding.severity == "note" else kind not in seen and not follows:
                 yield replace(finding, message=prefix + finding.message)
         seen.update(kinds)
