@@ -31,13 +31,13 @@ COMPARISONS: dict[str, Callable[[Expr, Expr], Expr]] = {
 
 
 class Builder:
-    """`meanings` gives other spellings of the variables in `ranges`, and named constants."""
+    """A name is a variable in `ranges`, one of the `constants`, or the twin of a variable."""
 
-    def __init__(self, text: str, ranges: Ranges, meanings: Mapping[str, str | int]) -> None:
+    def __init__(self, text: str, ranges: Ranges, constants: Mapping[str, int]) -> None:
         self.text = text
         self.enclose = Bounds(ranges)
         twins = {TWINS[name]: name for name in ranges if name in TWINS}
-        self.meanings = {**twins, **meanings, **{name: name for name in ranges}}
+        self.meanings: dict[str, str | int] = {**twins, **constants, **{name: name for name in ranges}}
         self._measures: dict[Expr, tuple[int, int]] = {}
 
     def error(self, message: str, position: int) -> InputError:

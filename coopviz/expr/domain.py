@@ -66,13 +66,12 @@ class Domain:
         self,
         source: Any,
         *,
-        aliases: Mapping[str, str] | None = None,
         constants: Mapping[str, int] | None = None,
         spelling: str | None = None,
         default_spelling: str = "python",
     ) -> Expr:
-        """An expression over these variables. `aliases` gives other names for them."""
-        return read(source, self.ranges, {**(aliases or {}), **(constants or {})}, spelling, default_spelling)
+        """An expression over these variables. `constants` gives names to numbers."""
+        return read(source, self.ranges, constants or {}, spelling, default_spelling)
 
     @property
     def names(self) -> tuple[str, ...]:

@@ -34,15 +34,15 @@ _FROM_SYMPY: dict[type, Any] = {sympy.Mod: n.FloorMod, sympy.And: n.all_of, symp
 def read(
     source: Any,
     ranges: Ranges,
-    meanings: Mapping[str, str | int],
+    constants: Mapping[str, int],
     spelling: str | None = None,
     default_spelling: str = "python",
 ) -> Expr:
     """An expression over the variables in `ranges`. `spelling` is "python", "c", or None to tell from the text."""
     if isinstance(source, sympy.Basic):
-        return _adopt(source, Builder(str(source), ranges, meanings))
+        return _adopt(source, Builder(str(source), ranges, constants))
     if isinstance(source, numbers.Integral):
-        return Builder("", ranges, meanings).checked(sympy.Integer(int(source)), 0)
+        return Builder("", ranges, constants).checked(sympy.Integer(int(source)), 0)
     if not isinstance(source, str):
         raise InputError(f'expected an expression as text, such as "i * 4 + j", not {source!r:.80}')
     if len(source) > MAX_LENGTH:
@@ -53,10 +53,10 @@ def read(
     if not text:
         raise InputError("expected an expression, and the text is empty")
     if (spelling or _spelling(text, default_spelling)) == "python":
-        return narrow(PythonReader(text, ranges, meanings).read(), ranges)
+        return narrow(PythonReader(text, ranges, constants).read(), ranges)
     from coopviz.expr.c_spelling import CReader
 
-    return narrow(CReader(text, ranges, meanings).read(), ranges)
+    return narrow(CReader(text, ranges, constants).read(), ranges)
 
 
 def one_or_more(value: Any, what: str) -> tuple[Any, ...]:

@@ -13,8 +13,8 @@ from coopviz.errors import InputError, whole
 from coopviz.model.kernel import Kernel
 from coopviz.model.report import Finding, Report, Result, plural
 from coopviz.reductions.tile import TileKernel
+from coopviz.workflows.clearance import Launch, cleared
 from coopviz.workflows.gpu import Gpu
-from coopviz.workflows.launch import Launch, cleared
 
 
 @dataclass(frozen=True)

@@ -13,8 +13,8 @@ from coopviz.model.kernel import Kernel
 from coopviz.model.report import Finding, Report, Result, plural
 from coopviz.reductions.members import GroupExpect
 from coopviz.simulator.trace import Trace
+from coopviz.workflows.clearance import cleared
 from coopviz.workflows.gpu import Gpu
-from coopviz.workflows.launch import cleared
 
 _SHOWN = 8
 
