@@ -29,12 +29,12 @@ _CACHING = r"(?:\.(?:nc|c[agsv]|L[12]::\w+))*"
 # {0} an operand, {v[0]} its bits read as a T, {name} the group in the opcode, and {sign} that group's operator.
 _INSTRUCTIONS = [
     (r"\.reg", "x", "{T} {0};"),
-    (r"(?:bar(?:\.cta)?\.sync|barrier(?:\.cta)?\.sync\.aligned)", "x", "__bar_sync({0}, __WHOLE);"),
-    (r"(?:bar(?:\.cta)?\.sync|barrier(?:\.cta)?\.sync\.aligned)", "x,x", "__bar_sync({0}, {1});"),
-    (r"(?:bar(?:\.cta)?\.arrive|barrier(?:\.cta)?\.arrive\.aligned)", "x,x", "__bar_arrive({0}, {1});"),
-    (r"barrier(?:\.cta)?\.sync", "x", "__barrier_sync({0});"),
-    (r"barrier(?:\.cta)?\.sync", "x,x", "__barrier_sync_count({0}, {1});"),
-    (r"barrier(?:\.cta)?\.arrive", "x,x", "__barrier(__barrier_id({0}), {1}, false, false);"),
+    (r"bar\.sync|barrier\.sync\.aligned", "x", "__bar_sync({0}, __WHOLE);"),
+    (r"bar\.sync|barrier\.sync\.aligned", "x,x", "__bar_sync({0}, {1});"),
+    (r"bar\.arrive|barrier\.arrive\.aligned", "x,x", "__bar_arrive({0}, {1});"),
+    (r"barrier\.sync", "x", "__barrier_sync({0});"),
+    (r"barrier\.sync", "x,x", "__barrier_sync_count({0}, {1});"),
+    (r"barrier\.arrive", "x,x", "__barrier(__barrier_id({0}), {1}, false, false);"),
     (r"bar\.warp\.sync", "x", "__syncwarp({0});"),
     (r"(?:membar|fence\.\w+)\.(?:gl|gpu|sys)", "", "__threadfence();"),
     (r"(?:membar|fence\.\w+)\.cta", "", "__threadfence_block();"),
@@ -61,34 +61,41 @@ for _count, _registers in ((1, "x"), (2, "{x,x}"), (4, "{x,x,x,x}")):
     _stores = "".join(f"(({{name}} {{T}}*){{0}})[{k}] = {{v[{k + 1}]}};" for k in range(_count))
     _INSTRUCTIONS += [(f"ld{_opcode}", f"{_registers},[x]", _loads), (f"st{_opcode}", f"[x],{_registers}", _stores)]
 _OPERAND = re.compile(r"%{0,2}-?\w+(?:\.[xyz])?")
-_INSTRUCTION = re.compile(r"(?:@(!?)%{0,2}(\w+) )?(\S+)(.*)")
+_INSTRUCTION = re.compile(r"(?:@(!?)(%{0,2}\w+) )?(\S+)(.*)")
 _NUMBER = re.compile(r"-?(?:0x[\da-fA-F]{1,16}|\d{1,18})")
 
 
 def compile_statement(c: Calls, node: Node) -> None:
     code = "".join(text(piece)[1:-1] for piece in descendants(child(node, "assembly_code"), "string_literal"))
     instructions = (" ".join(part.split()).lstrip("{} ") for part in re.sub(r"\\[nt]", " ", code).split(";"))
-    lines = "".join(map(_in_cuda, filter(None, instructions)))
     lists = children(node, "gnu_asm_output_operand_list", "gnu_asm_input_operand_list")
     operands = [c.expression(child(operand, "value")) for listed in lists for operand in children(listed)]
+    declared = re.findall(r"\.reg\s*\.\w+\s+%*(\w+)", code)
+    registers = _REGISTERS | {str(name): f"ptx_{name}" for name in (*range(len(operands)), *declared)}
+    lines = "".join(_in_cuda(instruction, registers) for instruction in instructions if instruction)
     with c.having(scope=Scope(c.library, {f"ptx_{k}": operand for k, operand in enumerate(operands)})):
         c.statement(child(parse_plain(f"void f() {{ {lines} }}".encode()).children[0], "body"))
 
 
-def _in_cuda(instruction: str) -> str:
-    parts = _INSTRUCTION.fullmatch(instruction.replace(".reg .", ".reg."))
+def _in_cuda(instruction: str, registers: dict[str, str]) -> str:
+    parts = _INSTRUCTION.fullmatch(instruction.replace(".reg .", ".reg.").replace(".cta.", "."))
     assert parts
     negated, predicate, opcode, rest = parts.groups()
     stem, _, suffix = opcode.rpartition(".")
     opcode, kind = (stem, _TYPES[suffix]) if suffix in _TYPES else (opcode, "uint32_t")
-    operands = [_operand(word) for word in _OPERAND.findall(rest)]
+    unsupported = Unsupported(f"the PTX instruction `{instruction:.60}`")
+
+    def spelt(word: str) -> str:
+        if _NUMBER.fullmatch(word):
+            return word
+        if word.lstrip("%") not in registers:
+            raise unsupported
+        return registers[word.lstrip("%")]
+
+    operands = [spelt(word) for word in _OPERAND.findall(rest)]
     for pattern, shape, cuda in _INSTRUCTIONS:
         if (match := re.fullmatch(pattern, opcode)) and shape == _OPERAND.sub("x", rest).replace(" ", ""):
             name, values = "".join(match.groups("")), [f"__as<{kind}>({operand})" for operand in operands]
             line = cuda.format(*operands, T=kind, v=values, name=name, sign=_SIGNS.get(name))
-            return f"if ({negated}{_operand(predicate)}) {{ {line} }}" if predicate else line
-    raise Unsupported(f"the PTX instruction `{instruction:.60}`")
-
-
-def _operand(word: str) -> str:
-    return word if _NUMBER.fullmatch(word) else _REGISTERS.get(word.lstrip("%"), f"ptx_{word.lstrip('%')}")
+            return f"if ({negated}{spelt(predicate)}) {{ {line} }}" if predicate else line
+    raise unsupported

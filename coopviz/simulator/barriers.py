@@ -45,7 +45,9 @@ class Barriers:
             self._fault(threads, "a grid barrier needs a cooperative launch (cooperative=True), and may hang without")
         if (odd := (count % t.warp_size != 0) | (count < 0)).any():
             name = _name(barrier[odd][0], count[odd][0])
-            self._fault(threads[odd], f"{name} counts {count[odd][0]} threads, no multiple of {t.warp_size}")
+            self._fault(
+                threads[odd], f"{name} counts {count[odd][0]} threads, which is not a multiple of {t.warp_size}"
+            )
         return scattered
 
     def excuse(self, threads: np.ndarray) -> None:

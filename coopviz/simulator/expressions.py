@@ -39,7 +39,7 @@ _CASTS = ("static_cast", "reinterpret_cast", "const_cast")
 _WORDS = {"and": "&&", "or": "||", "xor": "^", "bitand": "&", "bitor": "|", "not_eq": "!="}
 _INTEGER = re.compile(r"(0x[\da-f]+|0b[01]+|\d{1,30})([ul]*)")
 _FLOAT = re.compile(r"(0x[\da-f.]+p[+-]?\d{1,4}|(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?)([fl]?)")
-_ZERO = re.compile(r"0(?:\.0*[fF]?)?")
+_ZERO = re.compile(r"(?:\(\w+\))?0(?:\.0*)?[fFlL]*")  # without spaces, and perhaps with a cast
 _HARMLESS = re.compile(r"[\w.\s]+(?:(?:[-+<>]|[<>!=]=)[\w.\s]+)*")  # no call, assignment or access to memory
 _SAME_NUMBER = ("to_half", "to_nv_bfloat16")  # methods of CUTLASS's 16-bit floats
 
@@ -65,6 +65,12 @@ def _bare(node: Node) -> Node:
     while node.type in ("parenthesized_expression", "condition_clause") and node.named_child_count == 1:
         node = node.named_children[0]
     return node
+
+
+def _is_magnitude(value: str, bound: str, above: str, below: str) -> bool:
+    """Whether `value > bound ? above : below`, each spelt without spaces, is an absolute value."""
+    negated = f"-{value}", f"-({value})", f"{bound}-{value}"
+    return bool(_ZERO.fullmatch(bound)) and above == value and below in negated
 
 
 def _is_used(node: Node) -> bool:
@@ -255,15 +261,15 @@ class Expressions(Calls):
             return None
         compared = [child(condition, "left"), child(condition, "right")]
         left, right, *chosen = ("".join(text(_bare(node)).split()) for node in (*compared, *sides))
-        positive, negative = chosen if ">" in operator else reversed(chosen)
-        magnitude = _ZERO.fullmatch(right) and positive == left and negative in (f"-{left}", f"-({left})")
+        larger, smaller = (left, right) if ">" in operator else (right, left)
+        magnitude = _is_magnitude(larger, smaller, *chosen) or _is_magnitude(smaller, larger, *reversed(chosen))
         if sorted([left, right]) != sorted(chosen) and not magnitude:
             return None
         (a, b), effects = self.aside(lambda: [self.expression(node) for node in compared])
-        if effects or not isinstance(a.type, Scalar):
+        if effects or not isinstance(a.type, Scalar) or not isinstance(b.type, Scalar):
             return None
         if magnitude:
-            return self.unary("abs", self.read(a))
+            return self.unary("abs", self.read(b if _ZERO.fullmatch(left) else a))
         return self.selected(operator, self.read(a), self.read(b), left == chosen[0]) if a.type == b.type else None
 
     def _on_conditional(self, node: Node) -> Operand:

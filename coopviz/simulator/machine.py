@@ -7,9 +7,10 @@ from collections.abc import Callable
 import numpy as np
 
 from coopviz.model.kernel import Kernel
+from coopviz.simulator.accesses import Accesses
 from coopviz.simulator.barriers import Barriers
 from coopviz.simulator.limits import MAX_BYTES, MAX_WORK, Limit
-from coopviz.simulator.memory import Accesses, Memory
+from coopviz.simulator.memory import Memory
 from coopviz.simulator.ordering import Ordering
 from coopviz.simulator.provenance import Data, Graph
 from coopviz.simulator.recorder import Recorder

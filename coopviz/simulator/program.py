@@ -27,7 +27,7 @@ from coopviz.simulator.syntax import child, children, descendants, text, words
 from coopviz.simulator.values import Value, constant
 
 NEWEST_TILELANG = "0.1.16"
-_LIBRARIES = ("cuda.cuh", "cub.cuh", "groups.cuh", "tilelang.cuh", "hip.cuh")
+_LIBRARIES = ("cuda", "std", "ptx", "hip", "cub", "groups", "tilelang")
 _CUDA_MACROS = ("__CUDACC__ 1", "__NVCC__ 1", "__CUDACC_VER_MAJOR__ 13", "CUDART_VERSION 13000", "CUDA_VERSION 13000")
 _HIP_MACROS = (
     *("__HIPCC__ 1", "__HIP__ 1", "__HIP_PLATFORM_AMD__ 1", "__HIP_DEVICE_COMPILE__ 1", "USE_ROCM 1"),
@@ -66,7 +66,7 @@ class Signature:
 @functools.cache
 def _library() -> Node:
     folder = resources.files(__package__) / "library"
-    source = "\n".join((folder / name).read_text(encoding="utf-8") for name in _LIBRARIES)
+    source = "\n".join((folder / f"{name}.cuh").read_text(encoding="utf-8") for name in _LIBRARIES)
     return syntax.repaired(without_comments(source), _KNOWN_TYPES)
 
 

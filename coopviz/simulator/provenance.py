@@ -170,6 +170,17 @@ class Graph:
         new = ~whole & (np.maximum(low, high) >= 0) & ((low != 0) | (high != 0))
         return self._add_where(low.copy(), new, Op.PACK, low, high)
 
+    def split(self, tags: np.ndarray, count: int) -> list[np.ndarray]:
+        """The tags of `count` equal parts of a word, the lowest first."""
+        if count == 1:
+            return [tags]
+        return self.split(self.low(tags), count // 2) + self.split(self.high(tags), count // 2)
+
+    def glued(self, parts: list[np.ndarray]) -> np.ndarray:
+        while len(parts) > 1:
+            parts = list(map(self.join, parts[::2], parts[1::2]))
+        return parts[0]
+
     def poisoned(self, tags: np.ndarray) -> np.ndarray:
         """`tags`, undefined also where half of a packed word is."""
         if (packed := self._is(tags, Op.PACK)).any():

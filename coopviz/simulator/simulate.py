@@ -150,7 +150,7 @@ class _Run:
     def _machine(self, cluster: int) -> Machine:
         count = math.prod(self.kernel.grid)
         if self.kernel.grid[0] % cluster:
-            raise InputError(f"the grid's x extent is no multiple of the kernel's __cluster_dims__, {cluster}")
+            raise InputError(f"the grid's x extent is not a multiple of the kernel's __cluster_dims__, {cluster}")
         blocks = np.arange(count) if self.whole else np.union1d(np.arange(cluster), np.arange(count - cluster, count))
         return Machine(self.kernel, blocks, cluster=cluster, recorded=int(np.searchsorted(blocks, self.recorded)))
 

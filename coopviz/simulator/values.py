@@ -180,21 +180,35 @@ class Arithmetic:
         return combine
 
     def _tags(self, operator: str, first: Data, second: Data, threads: np.ndarray) -> Tags:
-        """Besides plain combines, this follows the shifts and masks that take packed words apart."""
-        graph, (numbers, tags), operand = self.graph, first, second[0]
-        if tags is not None and second[1] is None:
-            half = 4 * numbers.itemsize
-            if operator in _RIGHT_IDENTITY and np.all(operand == _RIGHT_IDENTITY[operator]):
+        (numbers, tags), (operand, operand_tags) = first, second
+        if tags is not None and operand_tags is None and np.all(operand == operand.flat[0]):
+            if _RIGHT_IDENTITY.get(operator) == operand.flat[0]:
                 return tags
-            if operator in ("<<", ">>") and np.all(operand == half):
-                return graph.high(tags) if operator == ">>" else graph.join(0 * tags, graph.low(tags))
-            if operator == "&" and not graph.integer_bytes and np.all(operand == (1 << 2 * half - 1) - 1):
-                return graph.unary(Op.ABS, tags, threads)  # a float without its sign bit
-            if operator == "&" and (half == 32 or np.any(graph.low(tags) != tags)):
-                low = operand.dtype.type((1 << half) - 1)
-                if np.all(operand == low) or np.all(operand == ~low):
-                    return graph.low(tags) if np.all(operand == low) else graph.join(0 * tags, graph.high(tags))
-        return graph.binary(_COMBINES[operator][1], first, second, threads)
+            if operator in ("<<", ">>", "&"):
+                bits = int(operand.flat[0]) % 256**numbers.itemsize
+                if (followed := self._unpacking(operator, tags, numbers.itemsize, bits, threads)) is not None:
+                    return followed
+        return self.graph.binary(_COMBINES[operator][1], first, second, threads)
+
+    def _unpacking(self, operator: str, tags: np.ndarray, size: int, operand: int, threads: np.ndarray) -> Tags:
+        """The tags after a shift or a mask that takes a word of `size` bytes apart; None after any other."""
+        graph, half, zero = self.graph, 4 * size, 0 * tags
+        low_half, packed = (1 << half) - 1, np.any(graph.low(tags) != tags)
+        match operator:
+            case "<<" if operand == half:
+                return graph.join(zero, graph.low(tags))
+            case ">>" if operand == half:
+                return graph.high(tags)
+            case ">>" if packed and operand in range(0, 8 * size, 8):
+                kept = graph.split(tags, size)[operand // 8 :]
+                return kept[0] if len(kept) == 1 else graph.glued(kept + [zero] * (size - len(kept)))
+            case "&" if packed and operand == 0xFF:
+                return graph.split(tags, size)[0]
+            case "&" if (packed or size == 8) and operand in (low_half, low_half << half):
+                return graph.low(tags) if operand == low_half else graph.join(zero, graph.high(tags))
+            case "&" if not graph.integer_bytes and operand == (1 << 8 * size - 1) - 1:  # a float without its sign
+                return graph.unary(Op.ABS, tags, threads)
+        return None
 
     def _compare(self, operator: str, a: Value, b: Value) -> Value:
         function, ordering = _COMPARISONS[operator], self.remembering and operator not in ("==", "!=")

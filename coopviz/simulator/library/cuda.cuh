@@ -1,4 +1,4 @@
-// What CUDA, HIP and the C++ library declare, as far as it can be written in CUDA. The simulator reads these files as
+// What CUDA and the C library declare, as far as it can be written in CUDA. The simulator reads these files as
 // it reads a kernel, but without the preprocessor. Names that start with __ and are not CUDA's are in intrinsics.py.
 
 constexpr float INFINITY = __limit<float, 3>(), CUDART_INF_F = INFINITY, HUGE_VALF = INFINITY, NAN = INFINITY - INFINITY;
@@ -103,26 +103,6 @@ void __bar_arrive(const int id, const int count) { __barrier(__barrier_id(id), c
 void __barrier_sync_count(const int id, const int count) { __barrier(__barrier_id(id), count, false, true); }
 void __barrier_sync(const int id) { __barrier_sync_count(id, __WHOLE); }
 
-// For inline PTX, whose registers hold bits of no type.
-template <class T, class From> T __as(From value) {
-  if constexpr (sizeof(T) == sizeof(From)) return *(T*)&value; else return value;
-}
-template <class R, class T> void __put(R& target, T value) { target = __as<R>(value); }
-template <class R, class T> void __split(R& low, R& high, T whole) { low = ((R*)&whole)[0]; high = ((R*)&whole)[1]; }
-template <class R, class T> void __join(R& whole, T low, T high) { ((T*)&whole)[0] = low; ((T*)&whole)[1] = high; }
-// `control` holds the bits of a lane that name its segment, and the last lane (for up, the first) that may be read.
-unsigned __shfl_ptx(bool& inside, unsigned value, int source, int control, unsigned mask, const bool up) {
-  const int segment = control >> 8 & 31, bound = __lane_id() & segment | control & 31 & ~segment;
-  inside = up ? source >= bound : source <= bound;
-  return __shfl_sync(mask, value, inside ? source : __lane_id());
-}
-unsigned __shfl_up_ptx(bool& p, unsigned v, int b, int c, unsigned m) { return __shfl_ptx(p, v, __lane_id() - (b & 31), c, m, true); }
-unsigned __shfl_down_ptx(bool& p, unsigned v, int b, int c, unsigned m) { return __shfl_ptx(p, v, __lane_id() + (b & 31), c, m, false); }
-unsigned __shfl_bfly_ptx(bool& p, unsigned v, int b, int c, unsigned m) { return __shfl_ptx(p, v, __lane_id() ^ (b & 31), c, m, false); }
-unsigned __shfl_idx_ptx(bool& p, unsigned v, int b, int c, unsigned m) {
-  return __shfl_ptx(p, v, __lane_id() & c >> 8 | b & 31 & ~(c >> 8), c, m, false);
-}
-
 // Asynchronous copies. The target is undefined until the thread has waited for the copy's group.
 struct __copy { int* to; const int* from; int words, group; };
 thread_local __copy __copies[64];
@@ -178,86 +158,6 @@ struct __xor { static constexpr char __code = '^'; template <class A, class B> a
 template <class Op, char code = Op::__code> constexpr char __code_of(int) { return code; }
 template <class Op> constexpr char __code_of(long) { return 0; }
 
-namespace std {
-inline namespace __orders {
-enum memory_order { memory_order_relaxed, memory_order_acquire, memory_order_release, memory_order_acq_rel, memory_order_seq_cst };
-}
-template <class T, T v> struct integral_constant { static constexpr T value = v; constexpr operator T() { return v; } };
-template <bool v> using bool_constant = integral_constant<bool, v>;
-using true_type = bool_constant<true>;
-using false_type = bool_constant<false>;
-template <class A, class B> struct is_same : false_type {};
-template <class A> struct is_same<A, A> : true_type {};
-template <class T> using is_integral = bool_constant<__kind<T>() == 'i' || __kind<T>() == 'u'>;
-template <class T> using is_unsigned = bool_constant<__kind<T>() == 'u'>;
-template <class T> using is_signed = bool_constant<__kind<T>() == 'i' || __kind<T>() == 'f'>;
-template <class T> using is_floating_point = bool_constant<__kind<T>() == 'f' && sizeof(T) != 2>;
-template <class A, class B> constexpr bool is_same_v = is_same<A, B>::value;
-template <class T> constexpr bool is_integral_v = is_integral<T>::value;
-template <class T> constexpr bool is_unsigned_v = is_unsigned<T>::value;
-template <class T> constexpr bool is_signed_v = is_signed<T>::value;
-template <class T> constexpr bool is_floating_point_v = is_floating_point<T>::value;
-template <bool c, class A, class B> struct conditional { using type = A; };
-template <class A, class B> struct conditional<false, A, B> { using type = B; };
-template <bool c, class A, class B> using conditional_t = typename conditional<c, A, B>::type;
-template <bool c, class T = void> struct enable_if {};
-template <class T> struct enable_if<true, T> { using type = T; };
-template <bool c, class T = void> using enable_if_t = typename enable_if<c, T>::type;
-template <class T> using remove_cv_t = T;
-template <class T> using remove_const_t = T;
-template <class T> using remove_reference_t = T;
-template <class T> using decay_t = T;
-template <class T> struct numeric_limits {
-  static constexpr bool has_infinity = __kind<T>() == 'f', is_integer = !has_infinity, is_signed = __kind<T>() != 'u';
-  static constexpr T lowest() { return __limit<T, 0>(); }
-  static constexpr T min() { return __limit<T, 1>(); }
-  static constexpr T max() { return __limit<T, 2>(); }
-  static constexpr T infinity() { return __limit<T, 3>(); }
-  static constexpr T epsilon() { return __limit<T, 4>(); }
-  static constexpr T quiet_NaN() { return NAN; }
-};
-template <class T, size_t n> struct array {
-  T items[n];
-  T& operator[](size_t i) { return items[i]; }
-  T* data() { return items; }
-  static constexpr size_t size() { return n; }
-};
-template <size_t n, size_t align> struct aligned_storage { struct type { alignas(align) char bytes[n]; }; };
-template <class A, class B> struct pair { A first; B second; };
-template <class A, class B> pair<A, B> make_pair(A a, B b) { return {a, b}; }
-template <class T> void swap(T& a, T& b) { T first = a; a = b; b = first; }
-template <class T> T& move(T& value) { return value; }
-template <class T> T& forward(T& value) { return value; }
-template <class To, class From> To bit_cast(From value) { return *(To*)&value; }
-template <class T = void> using plus = __plus;
-template <class T = void> using multiplies = __times;
-template <class T = void> using bit_and = __and;
-template <class T = void> using bit_or = __or;
-template <class T = void> using bit_xor = __xor;
-}
-
-namespace cuda {
-namespace std = ::std;
-template <class T = void> using maximum = __larger;
-template <class T = void> using minimum = __smaller;
-enum thread_scope { thread_scope_system, thread_scope_device, thread_scope_block };
-using namespace std::__orders;
-template <class T, int scope = thread_scope_system> struct atomic_ref {
-  T* p;
-  atomic_ref(T& target) : p(&target) {}
-  void publish(const int order) {
-    if (order < memory_order_release) return;
-    if (scope == thread_scope_block) __threadfence_block(); else __threadfence();
-  }
-  T load(int = memory_order_seq_cst) { return *(volatile T*)p; }
-  void store(T value, int order = memory_order_seq_cst) { publish(order); atomicExch(p, value); }
-  T fetch_add(T value, int order = memory_order_seq_cst) { publish(order); return atomicAdd(p, value); }
-  T fetch_max(T value, int order = memory_order_seq_cst) { publish(order); return atomicMax(p, value); }
-  T fetch_min(T value, int order = memory_order_seq_cst) { publish(order); return atomicMin(p, value); }
-};
-template <class A, class B> constexpr auto ceil_div(A a, B b) { return (a + b - 1) / b; }
-}
-namespace thrust { using namespace std; using namespace cuda; }
 namespace cutlass::arch {
 struct NamedBarrier {  // the first 8 barriers are reserved
   static void sync(const int count, const int id) { __bar_sync(id + 8, count); }

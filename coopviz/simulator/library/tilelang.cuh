@@ -9,6 +9,7 @@ unsigned make_uint(uchar a, uchar b, uchar c, uchar d) { return pack_b8x4(a, b, 
 
 // Early releases pass the target by reference, and the values of a vector by pointer. The last argument is a memory order.
 template <class T> T* __address(T* p) { return p; }
+// The extra parameter makes this the worse match for a pointer.
 template <class T, class = void> T* __address(T& object) { return &object; }
 void __publish(const int order) { if (order >= 3) __threadfence(); }
 template <class P, class V> void AtomicAdd(P&& p, V value, const int order = 0) { __publish(order); atomicAdd(__address(p), value); }
@@ -17,9 +18,9 @@ template <class P, class V> void AtomicMin(P&& p, V value, const int order = 0) 
 template <class P, class V> void AtomicOr(P&& p, V value, const int order = 0) { __publish(order); atomicOr(__address(p), value); }
 template <class P, class V> auto AtomicAddRet(P&& p, V value, const int order = 0) { __publish(order); return atomicAdd(__address(p), value); }
 template <int n, class T, class V> void __add_items(T* p, V* values, const int order) {
-  static_assert(sizeof(V) == sizeof(T) || sizeof(V) == n * sizeof(T) && __kind<V>() == 's');
-  if constexpr (__kind<V>() == 's') for (int i = 0; i < n; ++i) AtomicAdd(p + i, ((T*)values)[i], order);
-  else for (int i = 0; i < n; ++i) AtomicAdd(p + i, values[i], order);
+  static_assert(__kind<V>() != 's' || sizeof(V) == n * sizeof(T));
+  using Item = std::conditional_t<__kind<V>() == 's', T, V>;
+  for (int i = 0; i < n; ++i) AtomicAdd(p + i, ((Item*)values)[i], order);
 }
 template <class T, class V> void AtomicAddx2(T* p, V values, const int order = 0) { __add_items<2>(p, __address(values), order); }
 template <class T, class V> void AtomicAddx4(T* p, V values, const int order = 0) { __add_items<4>(p, __address(values), order); }
