@@ -8,12 +8,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from coopviz.errors import InputError
 from coopviz.model.kernel import Expect
-from coopviz.simulator.ctype import SCALAR_OF
+from coopviz.simulator.ctype import float_limits, scalar_of
 from coopviz.simulator.limits import MAX_ELEMENTS
 from coopviz.simulator.machine import Machine
 from coopviz.simulator.memory import RANK_SHIFT, Memory, SparseMemory
@@ -106,7 +105,7 @@ def _array(parameter: Parameter, given: Any) -> Any:
         array = given if on_gpu else np.asarray(given, parameter.dtype if isinstance(given, list | tuple) else None)
     except (TypeError, ValueError, OverflowError, RuntimeError):
         array = np.empty(0, object)
-    if array.dtype not in SCALAR_OF or not array.ndim or not array.size:
+    if not scalar_of(array.dtype) or not array.ndim or not array.size:
         raise InputError(f"{parameter.name} must be an array of numbers that is not empty, not {type(given).__name__}")
     if parameter.dtype is not None and array.dtype != parameter.dtype and not parameter.raw:
         raise InputError(f"{parameter.name} points to {parameter.dtype}, but the array is {array.dtype}: use .astype()")
@@ -155,7 +154,7 @@ def _numbers(op: str, dtype: np.dtype, count: int, group: int) -> np.ndarray:
     if op in ("and", "or") and dtype.kind != "b":
         bits = (random.random(count) < 8 / group) << random.integers(0, min(8 * dtype.itemsize, 32) - 1, count)
         return (~bits if op == "and" else bits).astype(dtype)
-    exact = 2 ** (ml_dtypes.finfo(dtype).nmant + 1) if real else 1 if dtype.kind == "b" else np.iinfo(dtype).max
+    exact = 2 ** (float_limits(dtype).nmant + 1) if real else 1 if dtype.kind == "b" else np.iinfo(dtype).max
     largest = max(min(exact // group, 400), 2) if op.endswith("sum") else min(exact, 8 * group + 100, 30000)
     return (signs * random.integers(1, largest + 1, count) * (0.25 if real else 1)).astype(dtype)
 

@@ -4,28 +4,39 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 from tree_sitter import Node
 
 from coopviz.simulator.limits import Unsupported
 
 
+def _ml_dtypes() -> Any:
+    import ml_dtypes  # slow to load, and only bfloat16 needs it
+
+    return ml_dtypes
+
+
+def float_limits(dtype: np.dtype) -> Any:
+    return (_ml_dtypes() if dtype.name == "bfloat16" else np).finfo(dtype)
+
+
 @dataclass(frozen=True)
 class Scalar:
     name: str
-    dtype: np.dtype = field(compare=False)
+    numpy_name: str = field(compare=False)
+    size: int = field(compare=False)
     enumerators: Scope | None = field(default=None, compare=False)
 
-    @property
-    def size(self) -> int:
-        return self.dtype.itemsize
+    @cached_property
+    def dtype(self) -> np.dtype:
+        return np.dtype(_ml_dtypes().bfloat16 if self.name == "bfloat16" else self.numpy_name)
 
     @property
     def is_float(self) -> bool:
-        return self.dtype.kind not in "iub"
+        return "float" in self.numpy_name
 
 
 @dataclass(frozen=True)
@@ -154,26 +165,26 @@ class Scope:
 
 
 _SPELLINGS = {
-    np.bool_: "bool",
-    np.int8: "char int8_t",
-    np.uint8: "uchar uint8_t",
-    np.int16: "short int16_t",
-    np.uint16: "ushort uint16_t",
-    np.int32: "int int32_t",
-    np.uint32: "uint uint32_t unsigned",
-    np.int64: "long longlong int64_t ptrdiff_t ssize_t intptr_t",
-    np.uint64: "ulong ulonglong uint64_t size_t uintptr_t",
-    np.float16: "half __half half_t Half _Float16",
-    ml_dtypes.bfloat16: "bfloat16 __nv_bfloat16 nv_bfloat16 bfloat16_t BFloat16 __hip_bfloat16 hip_bfloat16",
-    np.float32: "float",
-    np.float64: "double",
+    ("bool", 1): "bool",
+    ("int8", 1): "char int8_t",
+    ("uint8", 1): "uchar uint8_t",
+    ("int16", 2): "short int16_t",
+    ("uint16", 2): "ushort uint16_t",
+    ("int32", 4): "int int32_t",
+    ("uint32", 4): "uint uint32_t unsigned",
+    ("int64", 8): "long longlong int64_t ptrdiff_t ssize_t intptr_t",
+    ("uint64", 8): "ulong ulonglong uint64_t size_t uintptr_t",
+    ("float16", 2): "half __half half_t Half _Float16",
+    ("bfloat16", 2): "bfloat16 __nv_bfloat16 nv_bfloat16 bfloat16_t BFloat16 __hip_bfloat16 hip_bfloat16",
+    ("float32", 4): "float",
+    ("float64", 8): "double",
 }
-SCALAR_OF = {np.dtype(kind): Scalar(names.split()[0], np.dtype(kind)) for kind, names in _SPELLINGS.items()}
-SCALARS = {name: SCALAR_OF[np.dtype(kind)] for kind, names in _SPELLINGS.items() for name in names.split()}
+_BY_NUMPY_NAME = {kind: Scalar(names.split()[0], kind, size) for (kind, size), names in _SPELLINGS.items()}
+SCALARS = {name: _BY_NUMPY_NAME[kind] for (kind, _), names in _SPELLINGS.items() for name in names.split()}
 BOOL, INT, UINT, LONG, ULONG, FLOAT, DOUBLE = (
     SCALARS[name] for name in ("bool", "int", "uint", "long", "ulong", "float", "double")
 )
-VOID = SCALARS["void"] = Scalar("void", np.dtype(np.uint8))
+VOID = SCALARS["void"] = Scalar("void", "uint8", 1)
 AUTO = Placeholder("auto")
 
 
@@ -191,6 +202,10 @@ VECTORS |= dict.fromkeys(
     ["bfloat162", "nv_bfloat162", "__nv_bfloat162", "__hip_bfloat162"], _vector("bfloat162", SCALARS["bfloat16"], 2)
 )
 VECTORS["dim3"] = VECTORS["uint3"]
+
+
+def scalar_of(dtype: Any) -> Scalar | None:
+    return _BY_NUMPY_NAME.get(dtype.name) if isinstance(dtype, np.dtype) and dtype.isnative else None
 
 
 def spelled(words: list[str]) -> Scalar:

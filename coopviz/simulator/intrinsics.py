@@ -6,7 +6,6 @@ from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-import ml_dtypes
 import numpy as np
 
 from coopviz.model.report import plural
@@ -156,7 +155,7 @@ def _limit(c: Calls, call: Call) -> Operand:
     if not isinstance(kind, Scalar) or kind == BOOL or which not in range(5):
         raise Unsupported(f"the limits of {ctype.describe(kind)}")
     if kind.is_float:
-        real = ml_dtypes.finfo(kind.dtype)
+        real = ctype.float_limits(kind.dtype)
         return constant(kind, (real.min, real.smallest_normal, real.max, np.inf, real.eps)[which])
     whole = np.iinfo(kind.dtype)
     return constant(kind, (whole.min, whole.min, whole.max, 0, 0)[which])

@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from coopviz.model.kernel import Expect
 from coopviz.model.report import Finding, runs
+from coopviz.simulator.ctype import float_limits
 from coopviz.simulator.limits import Limit
 from coopviz.simulator.machine import Machine
 from coopviz.simulator.memory import Memory
@@ -42,7 +42,7 @@ def set_identities(graph: Graph, op: str, dtype: np.dtype, output: np.dtype) -> 
     elif dtype.kind == "b":
         graph.floor, graph.ceiling, graph.ones = 0, 1, 1
     else:
-        graph.roundoff = float(ml_dtypes.finfo(dtype).eps)
+        graph.roundoff = float(float_limits(dtype).eps)
     if op == "absmax":
         graph.floor = 0
 
@@ -220,7 +220,7 @@ class Outputs:
         often = f"{times.min():,}" + f" to {times.max():,}" * int(times.max() > times.min())
         message = {
             "missing": f"output {entry} lacks {listed}",
-            "repeated": f"output {entry} holds {listed}{', each' * (len(elements) > 1)} {often} times",
+            "repeated": f"output {entry} holds {listed}, {'each' if len(elements) > 1 else 'counted'} {often} times",
             "foreign": f"output {entry} holds {listed}, from outside its group",
         }[code]
         line = self._line_of_entry(self._roots[entry], code, elements[0]) if code != "missing" else 0

@@ -17,7 +17,7 @@ from coopviz.errors import InputError
 from coopviz.model.kernel import Kernel
 from coopviz.simulator import barriers, ctype, syntax
 from coopviz.simulator.calls import Match, decayed, parameters_of
-from coopviz.simulator.ctype import BOOL, INT, SCALAR_OF, UINT, Function, Overloads, Pointer, Scalar, Scope
+from coopviz.simulator.ctype import BOOL, INT, UINT, Function, Overloads, Pointer, Scalar, Scope
 from coopviz.simulator.limits import Unsupported
 from coopviz.simulator.machine import Code, Machine, is_hip
 from coopviz.simulator.names import ARGUMENTS, Declared, innermost, parameter_name
@@ -174,7 +174,7 @@ class Program(Statements):
         types = []
         for node in parameters_of(function):
             given: Any = args.get(text(innermost(node.child_by_field_name("declarator"))[0]))
-            scalar = SCALAR_OF.get(given.dtype) if isinstance(getattr(given, "dtype", None), np.dtype) else None
+            scalar = ctype.scalar_of(getattr(given, "dtype", None))
             types.append(scalar and (Pointer(scalar) if given.ndim else scalar))
         try:
             explicit = self.template_arguments(*lists.values()) if len(lists) == 1 else ()

@@ -6,10 +6,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
-from coopviz.simulator.ctype import BOOL, LONG, Pointer, Scalar, Type, common, describe, promoted
+from coopviz.simulator.ctype import BOOL, LONG, Pointer, Scalar, Type, common, describe, float_limits, promoted
 from coopviz.simulator.limits import Unsupported
 from coopviz.simulator.machine import Machine
 from coopviz.simulator.memory import ARRAY_SHIFT, Memory
@@ -92,7 +91,7 @@ class Arithmetic:
         if source.dtype == dtype:
             return value if source is kind else replace(value, type=kind)
         from_float = isinstance(source, Scalar) and source.is_float
-        roundoff = float(ml_dtypes.finfo(dtype).eps) if dtype.kind not in "iub" else 0.0
+        roundoff = float(float_limits(dtype).eps) if dtype.kind not in "iub" else 0.0
 
         def converted(threads: np.ndarray) -> Data:
             numbers, tags = run(threads)
