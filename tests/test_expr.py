@@ -18,6 +18,8 @@ from coopviz.expr.numeric import evaluate
 from coopviz.expr.printing import to_c, to_latex, to_text
 from coopviz.expr.solver import Solver
 
+pytestmark = pytest.mark.filterwarnings("ignore:Bitwise inversion")  # plain Python's view of `~(a < b)`
+
 BOX = {"i": range(-5, 7), "j": range(-3, 5)}
 DOMAIN = Domain(BOX)
 POINTS = list(itertools.product(*BOX.values()))

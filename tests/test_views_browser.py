@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from collections import Counter
 
 import pytest
 from browser import Picture, command, jupyter_lab, open_notebook, tab, write_notebook
@@ -143,7 +144,7 @@ display(slider, ipywidgets.interactive_output(lambda n: display(mma(f"draw{n}"))
         open_notebook(page, "b.ipynb")
         tools, counts = page.context.new_cdp_session(page), []
         page.evaluate("window.drawn = []")
-        for n in range(6):
+        for n in range(8):
             page.locator(".cv-title", has_text=f"draw{n}").wait_for()
             page.wait_for_function(f"document.querySelector('.cv-linked')?.coopviz.grids[0].name === 'draw{n}'")
             page.evaluate("drawn.push(new WeakRef(document.querySelector('.cv-linked').coopviz))")
@@ -151,10 +152,11 @@ display(slider, ipywidgets.interactive_output(lambda n: display(mma(f"draw{n}"))
                 tools.send("Runtime.evaluate", {"expression": name})["result"] for name in ("window", "document")
             ]
             found = [tools.send("DOMDebugger.getEventListeners", {"objectId": each["objectId"]}) for each in targets]
-            counts.append(sum(len(each["listeners"]) for each in found))
+            counts.append(Counter(listener["type"] for each in found for listener in each["listeners"]))
             page.locator(".noUi-handle").press("ArrowRight")
         page.wait_for_timeout(1000)
         tools.send("HeapProfiler.collectGarbage")
-        assert counts[2] == counts[-1]
+        # JupyterLab has listeners of its own that come and go; a leak adds one of a kind with each of the redraws.
+        assert max((counts[-1] - counts[2]).values(), default=0) <= 1
         assert page.evaluate("drawn.filter(view => view.deref()).length") <= 2
         assert not page.errors
