@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -22,13 +23,17 @@ class Accesses:
         self.machine = machine
         self.shared: list[Memory] = []
         self.remote: dict[int, tuple[int, np.ndarray]] = {}  # for a block, the last access to it from its cluster
-        self.renamed = np.zeros((4, machine.threads.count), np.int32)  # the last two tags compared, before and after
-        self.any_renamed = False
+        self.renamed: np.ndarray | None = None  # for each thread, the last two tags compared, before and after
+
+    def rename(self, threads: np.ndarray, before: Sequence[np.ndarray], after: Sequence[np.ndarray]) -> None:
+        if self.renamed is None:
+            self.renamed = np.zeros((4, self.machine.threads.count), np.int32)
+        self.renamed[:, threads] = [*before, *after]
 
     def settled(self, threads: np.ndarray, data: Data) -> Data:
         """A value about to be stored, with what the thread's last comparison showed about it."""
         numbers, tags = data
-        if tags is None or not self.any_renamed:
+        if tags is None or self.renamed is None:
             return data
         old_a, old_b, new_a, new_b = self.renamed[:, threads]
         return numbers, np.where(tags <= 0, tags, np.where(tags == old_a, new_a, np.where(tags == old_b, new_b, tags)))
@@ -157,20 +162,8 @@ class Accesses:
             memory.write(parts, piece)
             if memory.space == "global":
                 self.machine.check_doubts(who)
-            if plain:
-                self._check_together(memory, parts, who, piece)
-
-    def _check_together(self, memory: Memory, parts: list[np.ndarray], threads: np.ndarray, data: Data) -> None:
-        """Threads that have just written one cell in the same step."""
-        assert memory.races
-        winners = memory.races.touches["write"].thread[parts[0]]
-        if (losers := winners != threads).any():
-            differ = losers & ~memory.holds(parts, data)
-            if differ.any():
-                now = self.machine.ordering.now
-                memory.races.report("write", "write", parts[0][differ], threads[differ], winners[differ], now)
-            else:
-                memory.races.note_same(parts[0], threads, losers)
+            if memory.races and plain:
+                memory.races.check_together(parts[0], who, partial(memory.holds, parts, piece))
 
     def retag(self, threads: np.ndarray, pointer: Data, size: int, tags: np.ndarray) -> None:
         """Change the tags of values that stay as they are. The input, which many threads read, keeps its own."""

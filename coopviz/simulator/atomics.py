@@ -78,7 +78,7 @@ def atomic_update(
         pointer, given = target.address.run(threads), [operand.run(threads) for operand in operands]
         cells = machine.accesses.cells(threads, pointer)
         cell, turn = _turns(cells)
-        machine.spend(16)
+        machine.spend(16)  # it takes as long as that many plain steps
         numbers, loaded = machine.accesses.load(threads, pointer, kind.dtype, how)
         tags = filled(loaded, threads)
         held, held_tags = np.zeros_like(numbers), np.zeros_like(tags)  # by cell

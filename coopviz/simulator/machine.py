@@ -46,7 +46,8 @@ class Machine:
         self.live = self.threads.lanes(np.flatnonzero(self.threads.state == IDLE))
         self.doubts = np.zeros(self.threads.count, np.int32)  # the undefined value on which a thread has branched
         self.data_dependent: set[str] = set()
-        self.work = self.bytes = self.polls = 0
+        self.work = self.bytes = 0  # spent so far, against the limits
+        self.polls = 0  # reads of a flag since other threads last had a turn
 
     def run(self, code: Code, threads: np.ndarray) -> bool:
         """Whether all the threads came to the end; if not, they are deadlocked and that has been reported."""

@@ -104,9 +104,8 @@ class Graph:
         if op != Op.ABS:
             return self._add_where(tags.copy(), tags > 0, op, tags, NOTHING, threads)
         known = self.magnitude[np.maximum(tags, 0)]
-        result = self._add_where(
-            np.where(known > 0, known, tags), (tags > 0) & (known == 0), op, tags, NOTHING, threads
-        )
+        new = (tags > 0) & (known == 0)
+        result = self._add_where(np.where(known > 0, known, tags), new, op, tags, NOTHING, threads)
         self.magnitude[tags[tags > 0]] = result[tags > 0]
         return result
 
@@ -126,12 +125,13 @@ class Graph:
             self._add_where(tags, new & (factor == -1), Op.NEGATE, tags, NOTHING, threads)
             new &= (factor != 0) & (factor != -1)
         for one, other in ((a, b), (b, a)):
-            if op == Op.MAX and (mirrored := new & self._is(other, Op.NEGATE)).any():  # max(x, -x)
-                mirrored &= self.left[np.maximum(other, 0)] == one
+            inside = self.left[np.maximum(other, 0)]
+            if op == Op.MAX:  # max(x, -x) is a magnitude
+                mirrored = new & self._is(other, Op.NEGATE) & (inside == one)
                 self._add_where(tags, mirrored, Op.ABS, one, NOTHING, threads)
                 new &= ~mirrored
-            if op == Op.OR and (packing := new & self._is(other, Op.PACK)).any():  # low | high << 16
-                packing &= self.left[np.maximum(other, 0)] == CONSTANT
+            elif op == Op.OR:  # low | high << 16 packs a word
+                packing = new & self._is(other, Op.PACK) & (inside == CONSTANT)
                 tags[packing] = self.join(one[packing], self.right[other[packing]])
                 new &= ~packing
         return self._add_where(tags, new, op, a, b, threads)

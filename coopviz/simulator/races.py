@@ -101,12 +101,12 @@ class Races:
             racing = ~machine.ordering.ordered(earlier, times, threads[at])
             if racing.any() and same is not None and other in ("read", "write"):
                 if other == "write":
-                    self.note_same(cells[at], threads[at], racing & same[at])
+                    self._note_same(cells[at], threads[at], racing & same[at])
                 racing &= ~same[at]
             if racing.any() and kind == "read" and other == "write":
                 self._excuse(cells[at], threads[at], racing)
             if racing.any():
-                self.report(kind, other, cells[at][racing], threads[at][racing], earlier[racing], times[racing][0])
+                self._report(kind, other, cells[at][racing], threads[at][racing], earlier[racing], times[racing][0])
         if same is not None:
             for touches in self.touches.values():
                 touches.forget(cells[~same])
@@ -126,13 +126,22 @@ class Races:
             if racing[these].any():
                 return
 
-    def note_same(self, cells: np.ndarray, threads: np.ndarray, where: np.ndarray) -> None:
+    def _note_same(self, cells: np.ndarray, threads: np.ndarray, where: np.ndarray) -> None:
         if where.any() and not self.machine.recorder.seen("same-value-store"):
             cell = cells[where][0]
             message = f"several threads store the same value in {self.name(cell)}, which is harmless"
             self.machine.recorder.find("same-value-store", "note", message, threads[cells == cell])
 
-    def report(
+    def check_together(self, cells: np.ndarray, threads: np.ndarray, kept: Callable[[], np.ndarray]) -> None:
+        """`threads` have just written `cells` in one step. `kept()` is where a cell holds what the thread wrote."""
+        winners = self.touches["write"].thread[cells]
+        if (losers := winners != threads).any():
+            if (lost := losers & ~kept()).any():
+                self._report("write", "write", cells[lost], threads[lost], winners[lost], self.machine.ordering.now)
+            else:
+                self._note_same(cells, threads, losers)
+
+    def _report(
         self, kind: str, other: str, cells: np.ndarray, later: np.ndarray, earlier: np.ndarray, time: int
     ) -> None:
         t, recorder = self.machine.threads, self.machine.recorder

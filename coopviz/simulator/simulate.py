@@ -13,8 +13,7 @@ import numpy as np
 from coopviz.errors import InputError
 from coopviz.model.kernel import Expect, Kernel
 from coopviz.model.report import Finding, Report, plural, runs
-from coopviz.simulator import arguments as marshal
-from coopviz.simulator.arguments import Arguments
+from coopviz.simulator.arguments import Arguments, complete, load, on_host
 from coopviz.simulator.limits import MAX_ELEMENTS, MAX_THREADS, Limit, Unsupported
 from coopviz.simulator.machine import Machine
 from coopviz.simulator.memory import Memory, SparseMemory
@@ -157,8 +156,8 @@ class _Run:
     def _launch(self, program: Program, args: Mapping[str, Any]) -> None:
         machine, expect, parameters = self.machine, self.kernel.expect, program.signature.parameters
         self.name = program.signature.name
-        self.arguments = arguments = marshal.complete(program.signature, expect, args)
-        self.memories = {p.name: marshal.load(machine, p, arguments, self.whole) for p in parameters if p.pointer}
+        self.arguments = arguments = complete(program.signature, expect, args)
+        self.memories = {p.name: load(machine, p, arguments, self.whole) for p in parameters if p.pointer}
         addresses = {name: memory.address if memory else 0 for name, memory in self.memories.items()}
         if expect and arguments.input and arguments.output:
             dtypes = (arguments.values[name].dtype for name in (arguments.input, arguments.output))
@@ -170,7 +169,7 @@ class _Run:
         machine.accesses.check_exits()
         source, target = (self.memories.get(name or "") for name in (arguments.input, arguments.output))
         if expect and source and target and self.whole:
-            arrays = marshal.on_host(arguments.values[source.name]), arguments.values[target.name]
+            arrays = on_host(arguments.values[source.name]), arguments.values[target.name]
             self.outputs = Outputs(machine, expect, source, target, arrays)
         else:
             for memory in filter(None, self.memories.values()):

@@ -246,8 +246,7 @@ class Arithmetic:
         """Retag both operands, so that whichever the code keeps is known to have beaten the other."""
         accesses = self.machine.accesses
         after = self.graph.compared(first, second, threads)
-        accesses.renamed[:, threads] = [filled(first[1], threads), filled(second[1], threads), *after]
-        accesses.any_renamed = True
+        accesses.rename(threads, [filled(first[1], threads), filled(second[1], threads)], after)
         for operand, tags in zip(operands, after, strict=True):
             place = operand.place
             while place:
