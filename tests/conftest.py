@@ -3,14 +3,15 @@ import functools
 import pytest
 from browser import chromium
 
+from coopviz import NoGpuError
+from coopviz.workflows.gpu import Gpu
+
 
 @functools.cache
 def has_gpu():
     try:
-        import cupy
-
-        return cupy.cuda.runtime.getDeviceCount() > 0
-    except (ImportError, RuntimeError):
+        return bool(Gpu())
+    except NoGpuError:
         return False
 
 

@@ -49,9 +49,10 @@ def test_without_cupy_there_is_one_clear_error():
             call(ROWS)
 
 
-def test_without_a_device_too(cupy):
-    cupy.cuda.runtime.getDevice.side_effect = RuntimeError("cudaErrorNoDevice")
-    with pytest.raises(cv.NoGpuError, match="cudaErrorNoDevice"):
+@pytest.mark.parametrize("error", [RuntimeError("cudaErrorNoDevice"), TypeError("no CUDA path")])
+def test_without_a_working_device_too(cupy, error):
+    cupy.cuda.runtime.getDevice.side_effect = error
+    with pytest.raises(cv.NoGpuError, match=str(error)):
         cv.run(ROWS)
 
 

@@ -49,10 +49,10 @@ class Gpu:
             import cupy
 
             self.properties = cupy.cuda.runtime.getDeviceProperties(cupy.cuda.runtime.getDevice())
-        except ImportError as error:
+        except ModuleNotFoundError as error:
             advice = "install coopviz with its cuda12 or cuda13 extra"
             raise NoGpuError(f"no GPU to run on: CuPy is missing ({advice}); cv.simulate needs no GPU") from error
-        except RuntimeError as error:
+        except Exception as error:  # no driver, no device, or a CuPy that fails as it loads
             raise NoGpuError(f"no GPU to run on: CuPy reports {error}; cv.simulate needs no GPU") from error
         self.cupy = cupy
         self.name: str = self.properties["name"].decode()
