@@ -23,5 +23,7 @@ def need(found, what):
 
 
 def need_module(name):
-    need(importlib.util.find_spec(name), f"the Python package {name}")
+    parts = name.split(".")
+    for depth in range(1, len(parts) + 1):  # looking for a submodule imports its parents
+        need(importlib.util.find_spec(".".join(parts[:depth])), f"the Python package {name}")
     return importlib.import_module(name)

@@ -21,7 +21,6 @@ import coopviz as cv
 
 def compile_log(source):
     """Whether NVRTC's front end accepts the source, and what it says."""
-    need_module("cuda")
     nvrtc, pathfinder = need_module("cuda.bindings.nvrtc"), need_module("cuda.pathfinder")
     folders = [pathfinder.find_nvidia_header_directory(library) for library in ("cudart", "cccl")]
     need(all(folders), "the CUDA runtime and CCCL headers")

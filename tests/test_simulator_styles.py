@@ -143,3 +143,21 @@ def test_listed_kernel_gets_its_verdict_and_codes(row, old, new, faults):
     trace = cv.simulate(cv.Kernel(source.replace(old, new), block, expect=expect, **row["launch"]), row["args"])
     assert trace.verdict == ("faulty" if faults else "ok"), trace
     assert set(faults) <= {finding.code for finding in trace.findings}, trace
+
+
+def test_hips_own_macros():
+    source = """__global__ void k(const int* x, int* y) {
+      HIP_DYNAMIC_SHARED(int, cells)
+      cells[hipThreadIdx_x] = x[hipThreadIdx_x];
+      __syncthreads();
+      if (hipThreadIdx_x == 0) y[hipBlockIdx_x] = cells[0] + cells[hipBlockDim_x - 1];
+    }"""
+    kernel = cv.Kernel(source, cv.Block(2, warp_size=64), shared_bytes=8, expect=cv.Expect("sum", 2, 0))
+    assert cv.simulate(kernel, {"x": [3, 4]}).arrays["y"].tolist() == [7]
+
+
+@pytest.mark.parametrize("view", ["int (*r)[3] = s;", "int (&r)[2][3] = s;", "using T = int; T (*r)[3] = (T(*)[3])s;"])
+def test_a_pointer_to_rows_is_no_call(view):
+    body = f"__shared__ int s[2][3]; s[0][2] = x[0]; s[1][2] = x[1]; {view} *y = r[0][2] + r[1][2];"
+    kernel = cv.Kernel(f"__global__ void k(const int* x, int* y) {{ {body} }}", 1, expect=cv.Expect("sum", 2, 0))
+    assert cv.simulate(kernel, {"x": [3, 4]}).arrays["y"].tolist() == [7]

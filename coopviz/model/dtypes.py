@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from importlib import import_module
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from coopviz.errors import InputError
 
+_BEYOND_NUMPY = ("bfloat", "float8")  # these come from ml_dtypes, which is slow to load
 _ALIASES = {
     **dict.fromkeys(["half", "f16", "fp16"], "float16"),
     **dict.fromkeys(["float", "f32", "fp32"], "float32"),
@@ -23,7 +24,8 @@ def as_dtype(dtype: Any) -> np.dtype:
     """The NumPy dtype for a name such as "bfloat16" or "f32", or for a NumPy type."""
     if isinstance(dtype, str):
         dtype = _ALIASES.get(dtype, dtype)
-        dtype = getattr(ml_dtypes, dtype, dtype) if dtype.startswith(("bfloat", "float8")) else dtype
+        if dtype.startswith(_BEYOND_NUMPY):
+            dtype = getattr(import_module("ml_dtypes"), dtype, dtype)
     try:
         found = None if dtype is None else np.dtype(dtype)
     except (TypeError, ValueError, SyntaxError):
@@ -31,3 +33,7 @@ def as_dtype(dtype: Any) -> np.dtype:
     if found is None or not found.name.startswith(("int", "uint", "float", "bfloat")):
         raise InputError(f'expected a dtype such as "float32", "bfloat16" or "int32", not {dtype!r:.80}')
     return found
+
+
+def float_limits(dtype: np.dtype) -> Any:
+    return import_module("ml_dtypes" if dtype.name.startswith(_BEYOND_NUMPY) else "numpy").finfo(dtype)

@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 
 from coopviz.errors import InputError
+from coopviz.model.dtypes import float_limits
 from coopviz.model.kernel import Expect
-from coopviz.simulator.ctype import float_limits, scalar_of
+from coopviz.simulator.ctype import scalar_of
 from coopviz.simulator.limits import MAX_ELEMENTS
 from coopviz.simulator.machine import Machine
 from coopviz.simulator.memory import RANK_SHIFT, Memory, SparseMemory

@@ -10,17 +10,8 @@ from typing import Any
 import numpy as np
 from tree_sitter import Node
 
+from coopviz.model.dtypes import as_dtype
 from coopviz.simulator.limits import Unsupported
-
-
-def _ml_dtypes() -> Any:
-    import ml_dtypes  # slow to load, and only bfloat16 needs it
-
-    return ml_dtypes
-
-
-def float_limits(dtype: np.dtype) -> Any:
-    return (_ml_dtypes() if dtype.name == "bfloat16" else np).finfo(dtype)
 
 
 @dataclass(frozen=True)
@@ -32,7 +23,7 @@ class Scalar:
 
     @cached_property
     def dtype(self) -> np.dtype:
-        return np.dtype(_ml_dtypes().bfloat16 if self.name == "bfloat16" else self.numpy_name)
+        return as_dtype(self.name) if self.name == "bfloat16" else np.dtype(self.numpy_name)
 
     @property
     def is_float(self) -> bool:

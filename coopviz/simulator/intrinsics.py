@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from coopviz.model.dtypes import float_limits
 from coopviz.model.report import plural
 from coopviz.simulator import barriers, ctype, maths
 from coopviz.simulator.atomics import ATOMICS, atomic_update
@@ -155,7 +156,7 @@ def _limit(c: Calls, call: Call) -> Operand:
     if not isinstance(kind, Scalar) or kind == BOOL or which not in range(5):
         raise Unsupported(f"the limits of {ctype.describe(kind)}")
     if kind.is_float:
-        real = ctype.float_limits(kind.dtype)
+        real = float_limits(kind.dtype)
         return constant(kind, (real.min, real.smallest_normal, real.max, np.inf, real.eps)[which])
     whole = np.iinfo(kind.dtype)
     return constant(kind, (whole.min, whole.min, whole.max, 0, 0)[which])

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from coopviz.model.dtypes import float_limits
 from coopviz.model.kernel import Expect
 from coopviz.model.report import Finding, runs
-from coopviz.simulator.ctype import float_limits
 from coopviz.simulator.limits import Limit
 from coopviz.simulator.machine import Machine
 from coopviz.simulator.memory import Memory

@@ -31,6 +31,12 @@ _LIBRARIES = ("cuda", "std", "ptx", "hip", "cub", "groups", "tilelang")
 _CUDA_MACROS = ("__CUDACC__ 1", "__NVCC__ 1", "__CUDACC_VER_MAJOR__ 13", "CUDART_VERSION 13000", "CUDA_VERSION 13000")
 _HIP_MACROS = (
     *("__HIPCC__ 1", "__HIP__ 1", "__HIP_PLATFORM_AMD__ 1", "__HIP_DEVICE_COMPILE__ 1", "USE_ROCM 1"),
+    "HIP_DYNAMIC_SHARED(type, name) extern __shared__ type name[];",
+    *(
+        f"hip{name[0].upper()}{name[1:]}_{axis} {name}.{axis}"
+        for name in ("threadIdx", "blockIdx", "blockDim", "gridDim")
+        for axis in "xyz"
+    ),
     *(
         f"hip{name[0].upper()}{name[1:]}_{axis} {name}.{axis}"
         for name in ("threadIdx", "blockIdx", "blockDim", "gridDim")

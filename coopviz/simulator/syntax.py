@@ -147,6 +147,7 @@ _NAMES = """
 (compound_statement (declaration (function_declarator (parameter_list . (parameter_declaration) @argument))))
 (template_argument_list (type_descriptor declarator: (abstract_function_declarator)) @called)
 (binary_expression left: [(identifier) (qualified_identifier)] @compared operator: "<")
+(subscript_expression (call_expression function: (_) @indexed arguments: (argument_list . (pointer_expression) .)))
 """
 
 
@@ -170,6 +171,9 @@ def _repairs(root: Node, known_types: frozenset[str]) -> Iterator[tuple[int, str
     for node in found["bracketed"]:  # (T) - x, as a subtraction
         if text(node) in types and not is_value(node):
             yield node.start_byte, "const "
+    for node in found["indexed"]:  # T (*rows)[8] = s; as a call
+        if node.type == "primitive_type" or (text(node) in types and not is_value(node)):
+            yield node.start_byte, "register "
     for node in found["template"]:  # a < b && c > (d), as a template
         qualified = node.parent and node.parent.parent and node.parent.parent.type == "qualified_identifier"
         hidden = text(node) in functions and (text(node), _function_around(node)) not in shadowing

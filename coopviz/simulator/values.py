@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from coopviz.simulator.ctype import BOOL, LONG, Pointer, Scalar, Type, common, describe, float_limits, promoted
+from coopviz.model.dtypes import float_limits
+from coopviz.simulator.ctype import BOOL, LONG, Pointer, Scalar, Type, common, describe, promoted
 from coopviz.simulator.limits import Unsupported
 from coopviz.simulator.machine import Machine
 from coopviz.simulator.memory import ARRAY_SHIFT, Memory

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
+from coopviz.model.dtypes import float_limits
 from coopviz.model.kernel import Kernel
 from coopviz.model.report import Finding, Report, Result, plural
 from coopviz.reductions.members import GroupExpect
@@ -116,7 +116,7 @@ def _within_rounding(real: np.ndarray, simulated: np.ndarray) -> np.ndarray:
     """Whether a difference lies in the lower half of the digits of the array's largest number."""
     if real.dtype.kind in "iub":
         return real == simulated
-    limits, wide = ml_dtypes.finfo(real.dtype), simulated.astype(np.float64)
+    limits, wide = float_limits(real.dtype), simulated.astype(np.float64)
     largest = np.abs(wide[np.isfinite(wide)]).max(initial=0)
     return np.isclose(
         real.astype(np.float64), wide, rtol=0, atol=float(limits.eps) ** 0.5 * largest + float(limits.tiny)
