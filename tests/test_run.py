@@ -147,3 +147,9 @@ def test_the_result_is_the_devices_and_a_difference_is_reported(error, agrees, v
     assert (result.agrees, result.verdict, result.device) == (agrees, verdict, "stand-in")
     assert ("differs" in repr(result)) != agrees
     assert not given["y"].any()
+
+
+def test_an_undefined_address_is_refused_even_by_force():
+    kernel = cv.Kernel("__global__ void k(int* y) { int i; y[i] = 1; }", 1)
+    with pytest.raises(cv.InputError, match="undefined address"):
+        cv.run(kernel, {"y": np.zeros(1, np.int32)}, force=True)

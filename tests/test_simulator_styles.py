@@ -161,3 +161,17 @@ def test_a_pointer_to_rows_is_no_call(view):
     body = f"__shared__ int s[2][3]; s[0][2] = x[0]; s[1][2] = x[1]; {view} *y = r[0][2] + r[1][2];"
     kernel = cv.Kernel(f"__global__ void k(const int* x, int* y) {{ {body} }}", 1, expect=cv.Expect("sum", 2, 0))
     assert cv.simulate(kernel, {"x": [3, 4]}).arrays["y"].tolist() == [7]
+
+
+@pytest.mark.parametrize(
+    ("stores", "verdict"),
+    [
+        ("if (t == 0) flag = 0; if (t == 40) flag = 1;", "faulty"),
+        ("flag = t;", "faulty"),
+        ("if (t == 0) flag = 1; if (t == 40) flag = 1;", "ok"),
+        ("if (t == 0) flag = 0; __syncthreads(); if (t == 40) flag = 1;", "ok"),
+    ],
+)
+def test_a_volatile_flag_races_when_its_stores_differ(stores, verdict):
+    source = f"__global__ void k() {{ __shared__ volatile int flag; int t = threadIdx.x; {stores} }}"
+    assert cv.check(cv.Kernel(source, 64)).verdict == verdict

@@ -89,7 +89,7 @@ class Accesses:
             message = (
                 f"{machine.threads.doing(threads[undefined], verb)} at an undefined address: {cause} (line {line})"
             )
-            machine.recorder.find("undefined", "fault", message, threads[undefined])
+            machine.recorder.find("undefined", "fault", message, threads[undefined], address=True)
         return undefined
 
     def _across_cluster(self, who: np.ndarray, owners: np.ndarray, offsets: np.ndarray) -> tuple[Any, Any]:
@@ -152,18 +152,18 @@ class Accesses:
     def store(self, threads: np.ndarray, pointer: Data, data: Data, kind: str = "write") -> None:
         numbers, tags = self.settled(threads, (spread(data[0], threads), data[1]))
         if kind == "volatile":
-            kind = "atomic" if tags is None and numbers.dtype.kind in "iub" else "write"
-            if kind == "atomic":
+            kind = "signal" if tags is None and numbers.dtype.kind in "iub" else "write"
+            if kind == "signal":
                 self.machine.ordering.release(threads, self.cells(threads, pointer))
         for memory, at, parts in self._pieces(threads, pointer, numbers.itemsize, "write"):
             who, piece = threads[at], (numbers[at], None if tags is None else tags[at])
-            plain = memory.races is not None and kind == "write"
-            memory.touch(kind, parts, who, memory.holds(parts, piece) if plain else None)
+            stored = memory.races is not None and kind in ("write", "signal")
+            memory.touch(kind, parts, who, memory.holds(parts, piece) if stored else None)
             memory.write(parts, piece)
             if memory.space == "global":
                 self.machine.check_doubts(who)
-            if memory.races and plain:
-                memory.races.check_together(parts[0], who, partial(memory.holds, parts, piece))
+            if memory.races and stored:
+                memory.races.check_together(kind, parts[0], who, partial(memory.holds, parts, piece))
 
     def retag(self, threads: np.ndarray, pointer: Data, size: int, tags: np.ndarray) -> None:
         """Change the tags of values that stay as they are. The input, which many threads read, keeps its own."""

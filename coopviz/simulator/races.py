@@ -11,11 +11,12 @@ if TYPE_CHECKING:
     from coopviz.simulator.machine import Machine
 
 # Each kind of access, its verb, and the kinds that it races with. A poll is a compare-and-swap or a volatile read of a
-# flag: both are commonly mixed with plain reads.
+# flag: both are commonly mixed with plain reads. A signal is a volatile write of a flag, which may be polled meanwhile.
 _KINDS = {
-    "read": ("reads", ("write", "atomic")),
-    "write": ("writes", ("write", "read", "atomic", "poll")),
+    "read": ("reads", ("write", "atomic", "signal")),
+    "write": ("writes", ("write", "read", "atomic", "poll", "signal")),
     "atomic": ("atomically updates", ("write", "read")),
+    "signal": ("writes", ("write", "read", "signal")),
     "poll": ("polls", ("write",)),
 }
 
@@ -99,7 +100,7 @@ class Races:
             at, earlier, times = self.touches[other].of(cells, everyone=kind == "write" or other != "write")
             machine.spend(1 + (len(at) >> 11))
             racing = ~machine.ordering.ordered(earlier, times, threads[at])
-            if racing.any() and same is not None and other in ("read", "write"):
+            if racing.any() and same is not None and other in ("read", "write", "signal"):
                 if other == "write":
                     self._note_same(cells[at], threads[at], racing & same[at])
                 racing &= ~same[at]
@@ -132,9 +133,9 @@ class Races:
             message = f"several threads store the same value in {self.name(cell)}, which is harmless"
             self.machine.recorder.find("same-value-store", "note", message, threads[cells == cell])
 
-    def check_together(self, cells: np.ndarray, threads: np.ndarray, kept: Callable[[], np.ndarray]) -> None:
+    def check_together(self, kind: str, cells: np.ndarray, threads: np.ndarray, kept: Callable[[], np.ndarray]) -> None:
         """`threads` have just written `cells` in one step. `kept()` is where a cell holds what the thread wrote."""
-        winners = self.touches["write"].thread[cells]
+        winners = self.touches[kind].thread[cells]
         if (losers := winners != threads).any():
             if (lost := losers & ~kept()).any():
                 self._report("write", "write", cells[lost], threads[lost], winners[lost], self.machine.ordering.now)

@@ -197,7 +197,9 @@ class _Run:
             yield Finding("unchecked", "note", message) if self.edges else Finding("limit", "unknown", past + message)
         elif self.outputs is None and not stopped:
             why = "there is no expect" if self.kernel.expect is None else "the kernel never ends"
-            yield Finding("unchecked", "note", f"the result was not checked, since {why}")
+            yield Finding(
+                "unchecked", "note", f"the result was not checked, since {why}", {"expect": bool(self.kernel.expect)}
+            )
         if unsized := self._unsized():
             message = f"global bounds were not checked for {', '.join(unsized)}, whose length is not known"
             yield Finding("unchecked", "note", message, {"arrays": unsized})

@@ -60,5 +60,6 @@ def cleared(kernel: Kernel, args: Mapping[str, Any] | None, force: bool) -> Laun
 
 def _refuse_faults(trace: Trace) -> None:
     for finding in trace.findings:
-        if finding.severity == "fault" and finding.code in _NEVER_LAUNCHED:
+        stray = finding.code == "undefined" and finding.witness.get("address")  # it may lie anywhere
+        if finding.severity == "fault" and (finding.code in _NEVER_LAUNCHED or stray):
             raise InputError(f"not launched, since it could hang the GPU or damage its memory: {finding}")

@@ -67,7 +67,7 @@ def launches(program: Program, lowering: Lowering, target: str, values: dict[str
                 findings.append(Finding("unchecked", "note", message))
             args = _arguments(program, function, kernel, values)
             trace = simulate(kernel, args)
-            findings += [f for f in _trusted(trace, program, args) if "there is no expect" not in f.message]
+            findings += [f for f in _trusted(trace, program, args) if f.witness.get("expect", True)]  # said above
         except InputError as error:
             findings.append(Finding("unsupported", "unknown", f"The kernel was not simulated: {error.reason}."))
         found.append(Launch(Report(name, tuple(findings)), kernel, trace))
