@@ -175,3 +175,15 @@ def test_a_pointer_to_rows_is_no_call(view):
 def test_a_volatile_flag_races_when_its_stores_differ(stores, verdict):
     source = f"__global__ void k() {{ __shared__ volatile int flag; int t = threadIdx.x; {stores} }}"
     assert cv.check(cv.Kernel(source, 64)).verdict == verdict
+
+
+@pytest.mark.parametrize(("upper", "codes"), [("0xffff0000", set()), ("0xffffffff", {"mask"})])
+def test_the_groups_of_one_call_must_not_overlap(upper, codes):
+    source = f"__global__ void k() {{ __shfl_xor_sync(threadIdx.x < 16 ? 0xffff : {upper}, 1, 1); }}"
+    assert {f.code for f in cv.check(cv.Kernel(source, 32)).findings if f.severity == "fault"} == codes
+
+
+@pytest.mark.parametrize("block", [32, 64])
+def test_a_block_past_the_launch_bounds_is_pointed_out(block):
+    report = cv.check(cv.Kernel("__global__ void __launch_bounds__(32) k() {}", block))
+    assert ("__launch_bounds__(32)" in str(report)) == (block > 32)

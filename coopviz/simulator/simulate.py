@@ -128,6 +128,7 @@ class _Run:
         self.kernel, self.args, self.edges, self.recorded = kernel, args, edges, recorded
         self.whole = not edges and not too_large(kernel, args)
         self.name = kernel.name or "kernel"
+        self.launch_bounds: int | None = None
         self.arguments = Arguments()
         self.memories: dict[str, Memory | None] = {}
         self.outputs: Outputs | None = None
@@ -155,7 +156,7 @@ class _Run:
 
     def _launch(self, program: Program, args: Mapping[str, Any]) -> None:
         machine, expect, parameters = self.machine, self.kernel.expect, program.signature.parameters
-        self.name = program.signature.name
+        self.name, self.launch_bounds = program.signature.name, program.signature.launch_bounds
         self.arguments = arguments = complete(program.signature, expect, args)
         self.memories = {p.name: load(machine, p, arguments, self.whole) for p in parameters if p.pointer}
         addresses = {name: memory.address if memory else 0 for name, memory in self.memories.items()}
@@ -200,6 +201,9 @@ class _Run:
             yield Finding(
                 "unchecked", "note", f"the result was not checked, since {why}", {"expect": bool(self.kernel.expect)}
             )
+        if self.launch_bounds and self.kernel.block.size > self.launch_bounds:
+            message = f"a GPU would not launch this block, which is past __launch_bounds__({self.launch_bounds})"
+            yield Finding("unchecked", "note", message, {"launch_bounds": self.launch_bounds})
         if unsized := self._unsized():
             message = f"global bounds were not checked for {', '.join(unsized)}, whose length is not known"
             yield Finding("unchecked", "note", message, {"arrays": unsized})

@@ -65,11 +65,21 @@ class Warps:
                     self._misuse(f"{message} the call, as HIP requires", group[wrong])
                 self._deliver(deliver, group, value, present)
         else:
+            self._check_agreement(name, threads, masks)
             if name in self.waiting:
                 threads = np.union1d(self.waiting[name][0], threads)
             self.waiting[name] = threads, deliver
             self._complete(name)
         return scattered
+
+    def _check_agreement(self, name: str, threads: np.ndarray, masks: np.ndarray) -> None:
+        """Lanes that make one call may form several groups, but none may name a lane of another."""
+        if (masks != masks[0]).any():
+            t, callers = self.threads, self.threads.lanes(threads)
+            for group, mask, present in self._groups(threads):
+                if (wrong := callers[t.warp[group]] & mask & ~present != 0).any():
+                    message = f"{t.doing(group[wrong], 'call')} {name} with a mask that names lanes which give another"
+                    self._misuse(message, group[wrong])
 
     def _misuse(self, message: str, threads: np.ndarray) -> None:
         mask, who = f"{self.masks[threads[0]]:#010x}", self.threads.rank[threads[0]]
