@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import os
 import re
 import sys
 from collections.abc import Sequence
@@ -96,9 +97,16 @@ def _check(flags: argparse.Namespace) -> int:
             repr(t if isinstance(t, Result) else report) for t, report in zip(things, reports, strict=True)
         )
         text += "\nEach layout was checked alone; --diff compares the two." * _is_a_pair(things)
-    encoding = sys.stdout.encoding or "utf-8"
-    print(text.rstrip().encode(encoding, "backslashreplace").decode(encoding))
+    _print(text.rstrip())
     return STATUS[cv.check(reports).verdict]
+
+
+def _print(text: str) -> None:
+    encoding = sys.stdout.encoding or "utf-8"
+    try:
+        print(text.encode(encoding, "backslashreplace").decode(encoding), flush=True)
+    except BrokenPipeError:  # as with `| head`; without this, Python would complain again as it exits
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _is_a_pair(things: list[Any]) -> bool:

@@ -121,3 +121,20 @@ def test_lab_never_overwrites_an_edit(tmp_path):
     notebooks[1].unlink()
     assert main(lab) == 0
     assert notebooks[0].read_text() == "mine" and notebooks[1].exists()
+
+
+def test_a_closed_pipe_gives_no_traceback():
+    command = [sys.executable, "-m", "coopviz", "check", "-"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.close()
+        process.stdin.write(COLLIDING.encode())
+        process.stdin.close()
+        assert (process.stderr.read(), process.wait()) == (b"", 1)
+
+
+def test_an_output_can_be_filled_first(check):
+    source = (DATA / "kernels/grid-stride-atomic.cu").read_text()
+    flags = ["--block", 64, "--grid", 2, "--arg", "n=300", "--reduce", "sum", "--shape", 300]
+    status, out = check(source, *flags)
+    assert status == 1 and "--output-init" in out
+    assert check(source, *flags, "--output-init", 0)[0] == 0

@@ -174,7 +174,9 @@ def load(machine: Machine, parameter: Parameter, arguments: Arguments, whole: bo
         memory = Memory(machine, name, "global", size, dtype.itemsize)
         tags = machine.graph.add(Op.ELEMENT, np.arange(array.size), memory.number) if traced else None
         if name == arguments.output and name in arguments.made and name != arguments.input:
-            cause = f"{name} starts undefined, so pass it in args, filled with the identity, if the kernel adds to it"
+            cause = (
+                f"{name} starts undefined, so if the kernel adds to it, pass the identity in args (or --output-init)"
+            )
             tags = np.full(array.size, machine.graph.undefined(cause, 0), np.int32)
         memory.fill(on_host(array), tags)
     else:
