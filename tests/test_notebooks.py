@@ -156,8 +156,11 @@ def test_the_live_audit_finds_the_barrier(executed):
 
 def test_without_tilelang_the_audit_cells_say_so(tmp_path):
     notebook = read("07_case_files.ipynb")
-    notebook.cells = [nbformat.v4.new_code_cell(WITHOUT_TILELANG), cell(notebook, "audit"), cell(notebook, "audit-fix")]
-    assert all("TileLang is not installed" in text(each) for each in execute(notebook, tmp_path).cells[1:])
+    start = nbformat.v4.new_code_cell(f"{WITHOUT_TILELANG}\nimport coopviz as cv")
+    notebook.cells = [start, cell(notebook, "audit"), cell(notebook, "audit-fix")]
+    audit, fix = map(text, execute(notebook, tmp_path).cells[1:])
+    assert all("TileLang is not installed" in each for each in (audit, fix))
+    assert "384 threads and 510 come" in audit
 
 
 @pytest.mark.parametrize("kind", PASTES)

@@ -184,6 +184,13 @@ def test_a_wrong_output_opens_at_the_first_shuffle_from_an_absent_lane():
     assert trace._steps[cv.plot(trace).layout.sliders[0].active].sources[8] == 8 ^ 4
 
 
+def test_a_wrong_output_opens_at_its_store_and_not_at_the_guard():
+    source = "__global__ void k(const float* x, float* y) {\nint t = threadIdx.x;\nif (t % 8 == 0) y[t / 8] = x[t];\n}"
+    trace = cv.simulate(cv.Kernel(source, 32, expect=cv.Expect("sum", (4, 8), 1)))
+    states = trace._steps[cv.plot(trace).layout.sliders[0].active].states
+    assert [thread for thread in range(32) if states[thread] == states[0]] == [0, 8, 16, 24]
+
+
 def test_a_long_trace_keeps_a_frame_for_its_fault():
     source = "__global__ void k(float* y) {\n__shared__ int s[4];\nint a = 0;\nfor (int i = 0; i < 900; ++i) {\n"
     trace = cv.simulate(cv.Kernel(source + "a += i;\na ^= 1;\n}\ns[threadIdx.x] = a;\n}", 8))

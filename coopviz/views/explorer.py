@@ -95,7 +95,7 @@ class Explorer(w.VBox):
 
     def _complain(self, error: Exception) -> None:
         text = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
-        self._message.value = _box(text, VERDICT_COLORS["faulty"])
+        self._message.value = _box(text, f"var(--jp-error-color1, {VERDICT_COLORS['faulty']})")
 
     def _copy(self, _button: w.Button) -> None:
         code = f"import coopviz as cv\n\n{self.code}\n"

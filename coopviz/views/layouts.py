@@ -20,9 +20,13 @@ def draw_layout(layout: Layout, *, color: str | None = None) -> Page:
     if layout.replicate > 1:
         facts.append(f"up to {layout.replicate:,} holders an element")
     caption = " · ".join([*filter(None, facts), "T = thread, r = slot (register)"])
-    color = color or ("warp" if layout.threads > layout.warp_size else "thread")
-    figure = grid_figure(tile_grid(layout), holders_grid(layout), color=color)
+    figure = grid_figure(tile_grid(layout), holders_grid(layout), color=color or usual_color(layout))
     return Page([figure], title=_title(layout), caption=caption)
+
+
+def usual_color(*layouts: Layout | MemoryLayout) -> str:
+    """By thread within one warp, which by warp would be all one hue."""
+    return "warp" if any(isinstance(each, Layout) and each.threads > each.warp_size for each in layouts) else "thread"
 
 
 def tile_grid(layout: Layout, cells: Mapping[str, np.ndarray] | None = None, **more: Any) -> Grid:
@@ -54,6 +58,7 @@ def tile_grid(layout: Layout, cells: Mapping[str, np.ndarray] | None = None, **m
         "empty": "held by no thread",
         "marks": marks,
         "wrap": _wrap(layout.size),
+        "cell": (34 if copies.max() > 1 else 28, 64),  # with room for the band of further holders
     }
     fields = {"thread": thread, "slot": slot} | {name: each.ravel()[element] for name, each in (cells or {}).items()}
     return Grid(layout.shape, fields, cells=element, **usual | more)

@@ -30,6 +30,8 @@ coopviz.linked ??= (() => {
   const fill = (grid, template, cell, entry = 0) => template.replace(/{(\w+)}/g, (_, name) => valueOf(grid, name, cell, entry));
   const colorsOf = (view, grid) => grid.colors.find(colors => colors.name === view.color) ?? grid.colors[0];
 
+  const bandHeight = cellHeight => clamp(cellHeight / 7, 2, 5);
+
   // Solid dots on most cells would hide the picture, so such a mark only tints them.
   const crowded = (grid, mark) => mark.cells.length > Math.max(32, grid.counts.length / 3);
 
@@ -105,7 +107,7 @@ coopviz.linked ??= (() => {
       pen.fillStyle = grid.counts[cell] ? `rgb(${color(cell)})` : EMPTY;
       pen.fillRect(x, y, w, h);
       // A band along the bottom shows the colours of a cell's further entries.
-      const bands = Math.min(grid.counts[cell] - 1, LISTED), thick = clamp(h / 7, 2, 5);
+      const bands = Math.min(grid.counts[cell] - 1, LISTED), thick = bandHeight(h);
       for (let band = 0; gap && band < bands; band++) {
         const entry = 1 + Math.floor(band * (grid.counts[cell] - 1) / bands);
         pen.fillStyle = `rgb(${color(cell, entry).map(part => part * .86)})`;
@@ -155,6 +157,7 @@ coopviz.linked ??= (() => {
     const parts = cells.map(cell => fill(grid, grid.label, cell).split("\n"));
     const copies = n => grid.counts[cells[n]] > 1 ? ` ×${grid.counts[cells[n]]}` : "";
     const widths = cells.map(cell => boxes.get(cell)[2]).sort((a, b) => a - b), width = widths[widths.length >> 3] + 1;
+    const band = at.h >= 24 && cells.some(cell => grid.counts[cell] > 1) ? bandHeight(at.h) : 0;
     const forms = [
       [at.h < 22 ? 8 : 12, (lines, n) => [lines.join(" ") + copies(n)]],
       [8, (lines, n) => lines.with(-1, lines.at(-1) + copies(n))],
@@ -167,14 +170,14 @@ coopviz.linked ??= (() => {
     for (const [least, form] of forms.slice(at.w < NARROW ? 3 : 0)) {
       const labels = parts.map(form), longest = labels.flat().reduce((a, b) => b.length > a.length ? b : a, "");
       const wide = pen.measureText(longest.replace(/\d/g, "0")).width / 10;
-      const size = Math.min(12, (width * .92 - 2) / wide, (at.h - 2) / (labels[0]?.length ?? 1) / 1.12);
+      const size = Math.min(12, (width * .92 - 2) / wide, ((at.h - band) / (labels[0]?.length ?? 1) - 2) / 1.12);
       if (!(size >= least)) continue;
       pen.font = `500 ${size}px ${family}`;
       labels.forEach((lines, n) => {
         const [x, y, w, h] = boxes.get(cells[n]);
         if (w + 2 >= width) lines.forEach((line, k) => {
           pen.fillStyle = (lit.has(cells[n]) ? "#ffffff" : INK) + (k ? "b8" : "");
-          pen.fillText(line, x + w / 2, y + h / 2 + (k - (lines.length - 1) / 2) * size * 1.08 + .5);
+          pen.fillText(line, x + w / 2, y + (h - band) / 2 + (k - (lines.length - 1) / 2) * size * 1.08 + .5);
         });
       });
       grid.labels = labels.length;

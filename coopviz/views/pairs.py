@@ -12,7 +12,7 @@ from coopviz.model.dtypes import as_dtype
 from coopviz.model.layout import Layout
 from coopviz.views.figure import grid_figure
 from coopviz.views.grid import Grid, Mark
-from coopviz.views.layouts import holders_grid, memory_grid, tile_grid
+from coopviz.views.layouts import holders_grid, memory_grid, tile_grid, usual_color
 from coopviz.views.page import Page
 from coopviz.views.theme import PURPLE, RAMPS, Colors, by_warp, categories
 
@@ -30,7 +30,7 @@ def draw_diff(result: Diff, *, color: str | None = None) -> Page:
         grids.append(tile_grid(side, **look) if isinstance(side, Layout) else memory_grid(side, **look))
     strip = [holders_grid(result.a, result.b)] if isinstance(result.a, Layout) and isinstance(result.b, Layout) else []
     return Page(
-        [grid_figure(grids, *strip, color=color)],
+        [grid_figure(grids, *strip, color=color or usual_color(result.a, result.b))],
         caption=" · ".join(result._details()),
     )
 
@@ -57,7 +57,8 @@ def draw_covers(result: Covers, *, color: str | None = None) -> Page:
         ),
     ]
     rows = [grids] if sum(grid.places.shape[1] for grid in grids) <= 16 else [[grid] for grid in grids]
-    return Page([grid_figure(*rows, holders_grid(loop, buffer), color=color)], caption=" · ".join(result._details()))
+    figure = grid_figure(*rows, holders_grid(loop, buffer), color=color or usual_color(loop, buffer))
+    return Page([figure], caption=" · ".join(result._details()))
 
 
 def draw_banks(result: Banks, *, color: str | None = None) -> Page:

@@ -29,14 +29,20 @@ ELEMENT_COLORS = {
 
 
 def rewound(trace: Trace) -> Trace:
-    """A wrong output has a line but no step. Give it the line's first, or its first shuffle from an absent lane."""
+    """A wrong output has a line but no step. Give it the line's first shuffle from an absent lane, or its store."""
 
-    def first(last: Step) -> int:
+    def first(last: Step, writers: list[int]) -> int:
         alike = [n for n, step in enumerate(trace._steps) if (step.line, step.label) == (last.line, last.label)]
-        return next((n for n in alike if astray(trace._steps[n]).size), alike[0])
+        active = {n: trace._steps[n].states == ACTIVE for n in alike}
+        # A guard and its store on one line are the writer's first two steps there, and the store has fewer threads.
+        store = min(([n for n in alike if active[n][writers].all()] or alike)[:2], key=lambda n: active[n].sum())
+        return next((n for n in alike if astray(trace._steps[n]).size), alike[0] if last.label else store)
 
     found = zip(trace.findings, trace._finding_steps, strict=True)
-    moved = [first(trace._steps[n]) if n is not None and "output" in f.witness else n for f, n in found]
+    moved = [
+        first(trace._steps[n], f.witness.get("threads", [])) if n is not None and "output" in f.witness else n
+        for f, n in found
+    ]
     return replace(trace, _finding_steps=tuple(moved))
 
 
@@ -170,7 +176,7 @@ def tile_columns(shape: tuple[int, ...]) -> int:
     """Elements a row of the input tile: whole trailing axes where that gives a picture of fair proportions."""
     size, rows = math.prod(shape), (math.prod(shape[axis:]) for axis in range(1, len(shape)))
     widest = max(128, 2 * math.isqrt(size))
-    fitting = [row for row in rows if max(2, min(12, size / 16)) <= row <= widest]
+    fitting = [row for row in rows if max(2, min(12, size / 16)) <= row <= widest and row < size]
     columns = min(fitting, default=min(size, 32))
     while size // columns > max(16, 2 * columns):
         columns *= 2

@@ -131,7 +131,7 @@ coopviz.outputs ??= (() => {
       outputs.paint({
         color: cell => verdicts[data.verdict[cell]],
         label: cell => hasValue(cell) ? data.short[cell] : data.verdict[cell] ? "?" : "",
-        outline: cell => data.start + cell === chosen && getComputedStyle(parent).color,
+        outline: cell => data.start + cell === chosen && "#2f81f7",
       });
       const label = cell => !rows.has(cell) ? "" : data.kind[rows.get(cell)] === 3 ? `×${data.count[rows.get(cell)]}` : cell;
       const only = [...rows.keys()].sort((a, b) => data.kind[rows.get(a)] - data.kind[rows.get(b)]);  // faults on top
