@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +10,7 @@ import numpy as np
 
 from coopviz.model.report import runs
 from coopviz.simulator.memory import ARRAY_SHIFT, RANK_SHIFT, Memory
-from coopviz.simulator.provenance import Data, filled, spread
+from coopviz.simulator.provenance import OPAQUE, Data, filled, spread
 
 if TYPE_CHECKING:
     from coopviz.simulator.machine import Machine
@@ -24,6 +24,8 @@ class Accesses:
         self.shared: list[Memory] = []
         self.remote: dict[int, tuple[int, np.ndarray]] = {}  # for a block, the last access to it from its cluster
         self.renamed: np.ndarray | None = None  # for each thread, the last two tags compared, before and after
+        # A plain read among compare-and-swaps is a guess. It is a race if the thread stores data before it tests it.
+        self.guesses: dict[int, tuple[np.ndarray, Callable[[], None]]] = {}  # by line: who, and the report
 
     def rename(self, threads: np.ndarray, before: Sequence[np.ndarray], after: Sequence[np.ndarray]) -> None:
         if self.renamed is None:
@@ -137,7 +139,8 @@ class Accesses:
             data = memory.read(parts, dtype)
             flag = kind == "volatile" and dtype.kind in "iub" and memory.is_as_given(data[1])
             memory.touch("poll" if flag else "read" if kind == "volatile" else kind, parts, threads[at])
-            self.machine.polls += flag or kind in ("atomic", "poll")
+            self.machine.polls += flag or kind in ("atomic", "swap")
+            self._guess(memory, parts[0], threads[at], kind in ("read", "volatile") and data[1] is not None)
             if flag:
                 self.machine.ordering.acquire(threads[at], self.cells(threads, pointer)[at])
             if isinstance(at, slice):
@@ -146,11 +149,22 @@ class Accesses:
             numbers[at], tags[at] = data[0], filled(data[1], at)
         return numbers, self._unread(threads) if tags is None else tags
 
+    def _guess(self, memory: Memory, cells: np.ndarray, threads: np.ndarray, plain: bool) -> None:
+        if plain and memory.races and (race := memory.races.unordered("swap", cells, threads)):
+            line = self.machine.recorder.line
+            self.guesses[line] = race[1], partial(memory.races.report, "read", "swap", *race, line)
+
+    def confirm(self, threads: np.ndarray) -> None:
+        """`threads` test what they read, by a compare-and-swap or a branch on the data."""
+        self.guesses = {line: (np.setdiff1d(who, threads), report) for line, (who, report) in self.guesses.items()}
+
     def _unread(self, threads: np.ndarray) -> np.ndarray:
         return np.full(len(threads), self.machine.undefined("it was read out of bounds"), np.int32)
 
     def store(self, threads: np.ndarray, pointer: Data, data: Data, kind: str = "write") -> None:
         numbers, tags = self.settled(threads, (spread(data[0], threads), data[1]))
+        if kind == "swap":
+            self.confirm(threads)
         if kind == "volatile":
             kind = "signal" if tags is None and numbers.dtype.kind in "iub" else "write"
             if kind == "signal":
@@ -160,10 +174,19 @@ class Accesses:
             stored = memory.races is not None and kind in ("write", "signal")
             memory.touch(kind, parts, who, memory.holds(parts, piece) if stored else None)
             memory.write(parts, piece)
-            if memory.space == "global":
+            if memory.space != "local":
                 self.machine.check_doubts(who)
             if memory.races and stored:
                 memory.races.check_together(kind, parts[0], who, partial(memory.holds, parts, piece))
+                if tags is not None:
+                    self._check_stored(who, tags[at])
+
+    def _check_stored(self, threads: np.ndarray, tags: np.ndarray) -> None:
+        for guessers, report in self.guesses.values():
+            if np.isin(threads, guessers).any():
+                report()
+        if self.machine.recorder.seen("same-value-store") and (tags == OPAQUE).any():
+            self.machine.depends_on_data("whether threads store the same value")
 
     def retag(self, threads: np.ndarray, pointer: Data, size: int, tags: np.ndarray) -> None:
         """Change the tags of values that stay as they are. The input, which many threads read, keeps its own."""

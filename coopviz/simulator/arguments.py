@@ -52,7 +52,7 @@ def complete(signature: Signature, expect: Expect | None, args: Mapping[str, Any
         if name in args:
             arguments.values[name] = (_array if parameter.pointer else _scalar)(parameter, args[name])
         elif expect is not None and name in (arguments.input, arguments.output) and parameter.dtype is not None:
-            arguments.values[name] = _made(expect, parameter.dtype, is_input=name == arguments.input)
+            arguments.values[name] = made_array(expect, parameter.dtype, is_input=name == arguments.input)
         elif parameter.default is not None:
             arguments.values[name] = None if parameter.pointer else parameter.default
         elif not parameter.pointer or expect is not None:
@@ -121,7 +121,7 @@ def _check_sizes(arguments: Arguments, expect: Expect) -> None:
             raise InputError(f"{name} has {size:,} elements, but the {expect} needs {needed:,}")
 
 
-def _made(expect: Expect, dtype: np.dtype, is_input: bool) -> np.ndarray:
+def made_array(expect: Expect, dtype: np.dtype, is_input: bool) -> np.ndarray:
     shape = expect.shape if is_input else expect.output_shape
     size = math.prod(shape)
     if size > _LARGEST_MADE or len(shape) > 32:

@@ -72,10 +72,11 @@ def atomic_update(
     machine, kind = c.machine, target.type
     assert isinstance(kind, Scalar)
     updated = _rule(c, operation, kind)
-    how = "poll" if operation == "CAS" else "atomic"
+    special = {"CAS": "swap", "Exch": "atomic" if used else "reset"}  # kinds of access, as in races.py
 
     def update(threads: np.ndarray) -> None:
         pointer, given = target.address.run(threads), [operand.run(threads) for operand in operands]
+        how = special.get(operation, "atomic" if given[0][1] is None else "fold")
         cells = machine.accesses.cells(threads, pointer)
         cell, turn = _turns(cells)
         machine.spend(16)  # it takes as long as that many plain steps

@@ -30,7 +30,8 @@ class Barriers:
         self.counts = np.zeros(t.count, np.int32)
         self.aligned, self.passing = np.zeros((2, t.count), bool)  # a passing thread arrives without waiting
         # An early return excuses a thread from __syncthreads. One that ran to the end went round it under a condition.
-        self.ran_to_end, self.returned = np.zeros((2, t.count), bool)
+        self.ran_to_end = np.zeros(t.count, bool)
+        self.returned = np.zeros(t.count, np.int32)  # where the last function that it left early ends
         self.early: dict[int, np.ndarray] = {}  # for a barrier, when each warp arrived at it without waiting
 
     def arrive(self, threads: np.ndarray, barrier: np.ndarray, count: np.ndarray, *, aligned: bool, wait: bool) -> int:
@@ -50,12 +51,12 @@ class Barriers:
             )
         return scattered
 
-    def excuse(self, threads: np.ndarray) -> None:
+    def excuse(self, threads: np.ndarray, end: int) -> None:
         """Threads return early from a device function, which may be all that the kernel calls."""
-        self.returned[threads] = True
+        self.returned[threads] = np.maximum(self.returned[threads], end)
 
     def run_to_end(self, threads: np.ndarray) -> int:
-        self.ran_to_end[threads] = ~self.returned[threads]
+        self.ran_to_end[threads] = True
         return self.machine.exit(threads)
 
     def _scope(self, thread: int) -> np.ndarray:
@@ -140,9 +141,11 @@ class Barriers:
                 name, line = _name(self.at[who[0]], self.counts[who[0]]), self.machine.line_waited_on
                 message = f"{t.doing(who, 'reach')} {name} on line {line(who[0])}, but {t.doing(others, 'reach')}"
                 self._fault(who, f"{message} another call of it, on line {line(others[0])}")
-        skipping = self.ran_to_end.reshape(len(t.blocks), -1).any(axis=1) & whole
+        place = np.where(leaving, places, 0).reshape(len(t.blocks), -1).max(axis=1)
+        skipped = self.ran_to_end & (self.returned < place[t.block])
+        skipping = skipped.reshape(len(t.blocks), -1).any(axis=1) & whole
         if len(who := np.flatnonzero(leaving & skipping[t.block])):
-            others = np.flatnonzero(self.ran_to_end & (t.block == t.block[who[0]]))
+            others = np.flatnonzero(skipped & (t.block == t.block[who[0]]))
             message = f"{t.doing(who, 'reach')} {_name(self.at[who[0]], WHOLE)} under a condition by which"
             self._fault(who, f"{message} {t.doing(others, 'skip')} it, and the whole block must decide alike")
 
@@ -152,10 +155,13 @@ class Barriers:
         # Unlike a cluster's, a grid's barrier counts a block that has exited, and so waits for it.
         excused = (t.state == EXITED) & (np.isin(t.block, t.block[here]) | (barrier == CLUSTER))
         full = (here | excused).reshape(-1, span).all(axis=1) & here.reshape(-1, span).any(axis=1)
-        ordering.of_cluster[full.repeat(span // t.stride)] = ordering.now
+        leaving = here & full.repeat(span)
+        ordering.of_cluster[t.block[leaving]] = ordering.now
+        if barrier == GRID:  # it is made of a __syncthreads
+            self._check_alignment(leaving, np.ones(len(t.blocks), bool))
         if barrier == GRID and full.all():
             ordering.of_grid = ordering.now
-        self._release(here & full.repeat(span))
+        self._release(leaving)
 
     def _release(self, leaving: np.ndarray) -> None:
         if len(threads := np.flatnonzero(leaving)):

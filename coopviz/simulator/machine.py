@@ -103,6 +103,7 @@ class Machine:
         if tags is not None:
             if tags.max() > 0:
                 self.depends_on_data("a branch")
+                self.accesses.confirm(threads)
             self.doubts[threads[tags < 0]] = tags[tags < 0]
         taken = np.count_nonzero(truth)
         if taken in (0, truth.size):
@@ -143,7 +144,7 @@ class Machine:
             self.recorder.find("data-dependent", "note", message, np.zeros(0, np.int64), what)
 
     def check_doubts(self, threads: np.ndarray) -> None:
-        """`threads` write to global memory: the path that led them here must not have been a matter of chance."""
+        """`threads` write where others can read: the path that led them here must not have been a matter of chance."""
         if np.count_nonzero(self.doubts[threads]):
             who = threads[self.doubts[threads] < 0]
             cause, line = self.graph.causes[-1 - self.doubts[who[0]]]

@@ -13,7 +13,7 @@ import numpy as np
 
 from coopviz.simulator.limits import MAX_ELEMENTS, Limit
 from coopviz.simulator.provenance import Data, Op, Tags, filled, spread
-from coopviz.simulator.races import Races, Touches
+from coopviz.simulator.races import READS, Races, Touches
 
 if TYPE_CHECKING:
     from coopviz.simulator.machine import Machine
@@ -110,12 +110,12 @@ class Memory:
         self.retag(parts, data[1])
 
     def holds(self, parts: list[np.ndarray], data: Data) -> np.ndarray:
-        """Where the cells hold these very values: equal in their bits and in what they were made from."""
+        """Where the cells hold these very values: equal, as bits or as numbers, and in what they were made from."""
         graph, (numbers, tags) = self.machine.graph, self.read(parts, data[0].dtype)
         bits = _BITS[numbers.itemsize]
         old, new = filled(tags, numbers), filled(data[1], numbers)
         alike = (graph.digests(old) == graph.digests(new)) & ((old < 0) == (new < 0))
-        return alike & (numbers.view(bits) == data[0].view(bits))
+        return alike & ((numbers.view(bits) == data[0].view(bits)) | (numbers == data[0]))
 
     def is_as_given(self, tags: Tags) -> bool:
         """Whether values read from here are constants, or what the caller put here."""
@@ -141,7 +141,7 @@ class Memory:
         """The thread, or -1, and the time of the last write to each cell."""
         thread, time = np.full(len(self.cells), -1, np.int32), np.zeros(len(self.cells), np.int32)
         for kind, touches in self._touches().items():
-            if kind != "read":
+            if kind not in READS:
                 thread, time = np.where(touches.time > time, touches.thread, thread), np.maximum(time, touches.time)
         return thread, time
 

@@ -42,7 +42,7 @@ def set_identities(graph: Graph, op: str, dtype: np.dtype, output: np.dtype) -> 
     elif dtype.kind == "b":
         graph.floor, graph.ceiling, graph.ones = 0, 1, 1
     else:
-        graph.roundoff = float(float_limits(dtype).eps)
+        graph.roundoff, graph.signed_floats = float(float_limits(dtype).eps), op in ("max", "min")
     if op == "absmax":
         graph.floor = 0
 
@@ -163,8 +163,8 @@ class Outputs:
         roundings = sizes if self._op == Op.PROD else self._depth[roots] if self._op == Op.SUM else 0 * sizes
         self._expected, agrees = self._totals(elements, roundings + 2)
         if self._op in (Op.SUM, Op.PROD) and self._graph.roundoff:  # overflow and underflow are no miscount
-            numbers = self._numbers.astype(np.float64)
-            agrees |= ~altered & (~np.isfinite(numbers) | (numbers == 0) & (self._op == Op.PROD))
+            agrees |= ~altered & ~np.isfinite(self._numbers.astype(np.float64))
+            agrees |= ~altered & (self._op == Op.PROD and self._may_underflow(elements))
         pure = judged & (self._low[roots] == self._wanted) & (self._high[roots] == self._wanted)
         complete = np.zeros_like(pure)
         complete[pure] = self._complete(roots[pure])
@@ -187,6 +187,12 @@ class Outputs:
             (unproven, self._unproven),
         ]
         return [finding for where, report in reports if where.any() for finding in report(np.flatnonzero(where))]
+
+    def _may_underflow(self, elements: np.ndarray) -> np.ndarray:
+        """For each entry, whether some order of its product leaves the normal numbers."""
+        least = np.ones(len(self._sizes) + 1)
+        np.multiply.at(least, self._groups, np.minimum(np.abs(elements.astype(np.float64)), 1))
+        return least[self._wanted] < np.finfo(np.float16 if self._graph.roundoff > 1e-4 else np.float32).tiny
 
     def _finding(self, code: str, entries: np.ndarray, message: str, line: int = 0, **witness: Any) -> Finding:
         entry, writer, t = entries[0], self._writers[entries[:1]], self._threads

@@ -39,6 +39,7 @@ class Op(IntEnum):
 
 
 _COLUMNS = ("op", "left", "right", "thread", "line", "digest", "magnitude")
+_TALLY = np.uint32(0xFFF)  # the bits of a digest that count operands, so that one more changes even that of a max
 
 
 class Graph:
@@ -55,6 +56,7 @@ class Graph:
         self.current_line = 0
         self.floor, self.ceiling, self.ones = -FAR, FAR, -1  # the constants that change no max, min and `and`
         self.integer_bytes = 0  # that a value needs, if the data are integers
+        self.signed_floats = False  # whether a max or min of floats is wanted, which their bits do not give
         self.roundoff = 0.0  # of the coarsest floating type that data has passed through
 
     def undefined(self, cause: str, line: int) -> int:
@@ -76,11 +78,9 @@ class Graph:
         self.thread[rows], self.line[rows] = threads, self.current_line
         ids = np.arange(start, end, dtype=np.int32)
         if op == Op.ELEMENT:
-            self.digest[rows] = (ids.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)) ** 2 >> 32
+            self.digest[rows] = _scrambled(ids)
         else:
-            a, b = self.digests(left), self.digests(right)
-            idempotent = op in (Op.MAX, Op.MIN, Op.AND, Op.OR)
-            self.digest[rows] = a if op >= Op.WON else np.maximum(a, b) if idempotent else a + b
+            self.digest[rows] = _digest(op, self.digests(left), self.digests(right))
         self.size = end
         self.batches.append((start, end, op))
         return ids
@@ -134,7 +134,12 @@ class Graph:
                 packing = new & self._is(other, Op.PACK) & (inside == CONSTANT)
                 tags[packing] = self.join(one[packing], self.right[other[packing]])
                 new &= ~packing
-        return self._add_where(tags, new, op, a, b, threads)
+        self._add_where(tags, new, op, a, b, threads)
+        if (mixed := new & (lowest == CONSTANT)).any():  # each constant has a digest of its own
+            bits = _scrambled(np.where(a == 0, x, y)[mixed].astype(np.float64).view(np.uint64))
+            pair = (np.where(side[mixed] == CONSTANT, bits, self.digest[side[mixed]]) for side in (a, b))
+            self.digest[tags[mixed]] = _digest(op, *pair)
+        return tags
 
     def _neutral(self, op: Op, numbers: Any) -> Any:
         if op in (Op.MAX, Op.MIN):
@@ -188,6 +193,22 @@ class Graph:
             halves = np.minimum(self.poisoned(self.left[tags[packed]]), self.poisoned(self.right[tags[packed]]))
             tags[packed] = np.where(halves < 0, halves, tags[packed])
         return tags
+
+
+def _scrambled(numbers: np.ndarray) -> np.ndarray:
+    wide = numbers.astype(np.uint64)
+    return (((wide ^ wide >> 32) * np.uint64(0x9E3779B97F4A7C15)) ** 2 >> 32).astype(np.uint32) & ~_TALLY | 1
+
+
+def _digest(op: Op, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Each operator has a rule of its own, which allows just the regroupings that the operator does."""
+    if op in (Op.MAX, Op.OR, Op.MIN, Op.AND):
+        return (np.maximum if op in (Op.MAX, Op.OR) else np.minimum)(a, b) & ~_TALLY | (a + b) & _TALLY
+    if op in (Op.SUM, Op.PROD, Op.XOR):
+        return a + b if op == Op.SUM else a + b + 2 * a * b if op == Op.PROD else a ^ b
+    if op == Op.TIED:  # either stands for both
+        return np.maximum(a, b)
+    return a if op >= Op.WON else _scrambled(_scrambled(a + int(op)) + b)
 
 
 def filled(tags: Tags, threads: np.ndarray) -> np.ndarray:

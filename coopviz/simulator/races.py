@@ -10,15 +10,21 @@ import numpy as np
 if TYPE_CHECKING:
     from coopviz.simulator.machine import Machine
 
-# Each kind of access, its verb, and the kinds that it races with. A poll is a compare-and-swap or a volatile read of a
-# flag: both are commonly mixed with plain reads. A signal is a volatile write of a flag, which may be polled meanwhile.
+# Each kind of access, its verb, and the kinds that it races with. A poll is a volatile read of a flag, and a signal a
+# volatile write of one. Atomics may work on flags too, unless they fold in data. A swap is a compare-and-swap,
+# and a reset an exchange whose result is dropped.
 _KINDS = {
-    "read": ("reads", ("write", "atomic", "signal")),
-    "write": ("writes", ("write", "read", "atomic", "poll", "signal")),
+    "read": ("reads", ("write", "atomic", "fold", "reset", "signal")),
+    "write": ("writes", ("write", "read", "atomic", "fold", "reset", "swap", "poll", "signal")),
     "atomic": ("atomically updates", ("write", "read")),
-    "signal": ("writes", ("write", "read", "signal")),
-    "poll": ("polls", ("write",)),
+    "fold": ("atomically updates", ("write", "read", "reset", "poll", "signal")),
+    "reset": ("atomically sets", ("write", "read", "fold")),
+    "swap": ("atomically updates", ("write",)),
+    "signal": ("writes", ("write", "read", "fold", "signal")),
+    "poll": ("polls", ("write", "fold")),
 }
+READS = ("read", "poll", "outdated")  # the last is a cell's last read of a value that it no longer holds
+Race = tuple[np.ndarray, np.ndarray, np.ndarray, int]  # cells, later and earlier threads, and the earlier time
 
 
 class Touches:
@@ -97,24 +103,41 @@ class Races:
         for other in _KINDS[kind][1]:
             if other not in self.touches:
                 continue
-            at, earlier, times = self.touches[other].of(cells, everyone=kind == "write" or other != "write")
+            at, earlier, times = self.touches[other].of(cells, everyone=kind not in READS or other != "write")
             machine.spend(1 + (len(at) >> 11))
             racing = ~machine.ordering.ordered(earlier, times, threads[at])
             if racing.any() and same is not None and other in ("read", "write", "signal"):
                 if other == "write":
-                    self._note_same(cells[at], threads[at], racing & same[at])
+                    self._note_same(cells[at], threads[at], harmless := racing & same[at])
+                    if race := self.unordered("outdated", cells[at][harmless], threads[at][harmless]):
+                        self.report(kind, "read", *race)
                 racing &= ~same[at]
             if racing.any() and kind == "read" and other == "write":
                 self._excuse(cells[at], threads[at], racing)
             if racing.any():
-                self._report(kind, other, cells[at][racing], threads[at][racing], earlier[racing], times[racing][0])
+                self.report(kind, other, cells[at][racing], threads[at][racing], earlier[racing], times[racing][0])
         if same is not None:
-            for touches in self.touches.values():
-                touches.forget(cells[~same])
+            changed = cells[~same]
+            if (reads := self.touches.get("read")) and len(read := changed[reads.time[changed] > 0]):
+                outdated = self._touches("outdated", size)
+                outdated.thread[read], outdated.time[read] = reads.thread[read], reads.time[read]
+            for other in self.touches.keys() - {"outdated"}:
+                self.touches[other].forget(changed)
+        machine.reserve(4 * self._touches(kind, size).add(cells, threads, machine.ordering.now))
+
+    def _touches(self, kind: str, size: int) -> Touches:
         if kind not in self.touches:
-            machine.reserve(9 * size)
+            self.machine.reserve(9 * size)
             self.touches[kind] = Touches(size)
-        machine.reserve(4 * self.touches[kind].add(cells, threads, machine.ordering.now))
+        return self.touches[kind]
+
+    def unordered(self, other: str, cells: np.ndarray, threads: np.ndarray) -> Race | None:
+        """Where `threads` reach `cells` in no order with the last access of the `other` kind."""
+        if other not in self.touches:
+            return None
+        at, earlier, times = self.touches[other].of(cells, everyone=False)
+        racing = ~self.machine.ordering.ordered(earlier, times, threads[at])
+        return (cells[at][racing], threads[at][racing], earlier[racing], times[racing][0]) if racing.any() else None
 
     def _excuse(self, cells: np.ndarray, readers: np.ndarray, racing: np.ndarray) -> None:
         """A read is safe if it follows any of the writes that all stored one value."""
@@ -138,19 +161,19 @@ class Races:
         winners = self.touches[kind].thread[cells]
         if (losers := winners != threads).any():
             if (lost := losers & ~kept()).any():
-                self._report("write", "write", cells[lost], threads[lost], winners[lost], self.machine.ordering.now)
+                self.report("write", "write", cells[lost], threads[lost], winners[lost], self.machine.ordering.now)
             else:
                 self._note_same(cells, threads, losers)
 
-    def _report(
-        self, kind: str, other: str, cells: np.ndarray, later: np.ndarray, earlier: np.ndarray, time: int
+    def report(
+        self, kind: str, other: str, cells: np.ndarray, later: np.ndarray, earlier: np.ndarray, time: int, here: int = 0
     ) -> None:
         t, recorder = self.machine.threads, self.machine.recorder
-        line, cell = self.machine.ordering.lines[time], self.name(cells[0])
+        here, line, cell = here or recorder.line, self.machine.ordering.lines[time], self.name(cells[0])
         message = (
-            f"{t.name(later[:1])} {_KINDS[kind][0]} {cell} (line {recorder.line}) and {t.name(earlier[:1])} "
+            f"{t.name(later[:1])} {_KINDS[kind][0]} {cell} (line {here}) and {t.name(earlier[:1])} "
             f"{_KINDS[other][0]} it (line {line}), and nothing orders the two"
         )
         pair = {"thread": t.rank[later[0]], "other_thread": t.rank[earlier[0]]}
         pair |= {"other_block": t.blocks[t.block[earlier[0]]], "other_line": line, "cell": cell}
-        recorder.find("race", "fault", message, np.r_[later, earlier], frozenset((line, recorder.line)), **pair)
+        recorder.find("race", "fault", message, np.r_[later, earlier], frozenset((line, here)), **pair)

@@ -13,7 +13,7 @@ import numpy as np
 from coopviz.errors import InputError
 from coopviz.model.kernel import Expect, Kernel
 from coopviz.model.report import Finding, Report, plural, runs
-from coopviz.simulator.arguments import Arguments, complete, load, on_host
+from coopviz.simulator.arguments import Arguments, complete, load, made_array, on_host
 from coopviz.simulator.limits import MAX_ELEMENTS, MAX_THREADS, Limit, Unsupported
 from coopviz.simulator.machine import Machine
 from coopviz.simulator.memory import Memory, SparseMemory
@@ -90,15 +90,36 @@ def _giving_up(findings: list[Finding], machine: Machine | None) -> Iterator[Non
 
 @np.errstate(all="ignore")
 def _simulate(kernel: Kernel, args: Mapping[str, Any], edges: bool) -> Trace:
-    run = _Run(kernel, args, edges)
-    if run.machine.data_dependent and run.outputs and run.outputs.numbers_agree:
-        run = _with_harder_inputs(run, run.outputs)
+    run = _with_harder_inputs(_Run(kernel, args, edges))
+    if run.outputs and run.outputs.input not in run.arguments.made:
+        _settle_with_made_input(run, run.outputs)
     block = next((f.witness.get("block", 0) for f in run.findings if f.severity == "fault"), 0)
     return (_Run(kernel, run.args, edges, block) if block else run).trace(run.findings)
 
 
-def _with_harder_inputs(run: _Run, outputs: Outputs) -> _Run:
+def _settle_with_made_input(run: _Run, outputs: Outputs) -> None:
+    """Zeros, ties, NaN and infinities can hide whether a result is wrong. If it is in doubt, other numbers decide."""
+    if {finding.code for finding in run.findings if finding.severity != "note"} != {"unsupported"}:
+        return
+    assert run.kernel.expect is not None
+    array = on_host(run.arguments.values[outputs.input])
+    array = np.resize(made_array(run.kernel.expect, array.dtype, is_input=True), array.shape)
+    made = _Run(run.kernel, {**run.args, outputs.input: array}, edges=False)
+    made.arguments.made.add(outputs.input)
+    found = [finding for finding in _with_harder_inputs(made).findings if finding.severity != "note"]
+    if faults := [finding for finding in found if finding.code in ("differs", "missing")]:
+        settled = [replace(finding, message=f"with a made-up input, {finding.message}") for finding in faults]
+    elif found or run.machine.doubts.any() or any(finding.code == "unsupported" for finding in outputs.findings):
+        return
+    else:  # the elements that a branch dropped made no difference
+        settled = []
+    run.findings = settled + [finding for finding in run.findings if finding.severity == "note"]
+
+
+def _with_harder_inputs(run: _Run) -> _Run:
     """After a branch on the data, right numbers may be luck, and a dropped element may be one that cannot matter."""
+    if not (run.machine.data_dependent and (outputs := run.outputs) and outputs.numbers_agree):
+        return run
     op = run.kernel.expect.op if run.kernel.expect else ""
     array = np.array(run.arguments.values[outputs.input])
     missing = next((finding for finding in run.findings if finding.code == "missing"), None)

@@ -225,7 +225,8 @@ class Statements(Expressions):
             self.emit(self.machine.exit)
         elif self.frame.conditional:
             if not node.named_children:
-                self.emit(self.machine.barriers.excuse)
+                end = self.frame.end
+                self.emit(lambda threads: self.machine.barriers.excuse(threads, end.position))
             self.jump(self.frame.end)
         return True
 

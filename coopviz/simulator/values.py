@@ -169,6 +169,8 @@ class Arithmetic:
             tags = None
             if first[1] is not None or second[1] is not None:
                 tags = self._tags(operator, first, second, threads)
+                if operator in ("max", "min") and not kind.is_float and self.graph.signed_floats:
+                    self.machine.depends_on_data("the order of floats as integers")
                 if operator in ("*", "&") and not kind.is_float:  # 0 masks even an undefined integer
                     zeros = [(numbers == 0) & (filled(given, threads) == 0) for numbers, given in (first, second)]
                     tags = np.where(zeros[0] | zeros[1], 0, filled(tags, threads))

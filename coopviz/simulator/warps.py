@@ -53,6 +53,7 @@ class Warps:
     def meet(self, name: str, threads: np.ndarray, mask: Data, deliver: Delivery, sources: Any = None) -> int:
         machine, t = self.machine, self.threads
         machine.recorder.primitive(name, sources)
+        self._steered("a mask", threads, mask)
         masks = self.masks[threads] = spread(mask[0], threads) & self.all_lanes
         scattered = machine.suspend(threads)
         if (outside := masks & t.bit[threads] == 0).any():
@@ -71,6 +72,11 @@ class Warps:
             self.waiting[name] = threads, deliver
             self._complete(name)
         return scattered
+
+    def _steered(self, what: str, threads: np.ndarray, argument: Data) -> None:
+        if argument[1] is not None:
+            self.machine.depends_on_data(what)
+            self.machine.doubts[threads] = np.minimum(self.machine.doubts[threads], argument[1])
 
     def _check_agreement(self, name: str, threads: np.ndarray, masks: np.ndarray) -> None:
         """Lanes that make one call may form several groups, but none may name a lane of another."""
@@ -130,13 +136,11 @@ class Warps:
 
     def shuffle(self, name: str, mode: str, threads: np.ndarray, mask: Data, argument: Data, width: Any) -> int:
         t = self.threads
-        width = np.clip(width.astype(np.int64), 1, t.warp_size)
-        if np.any(odd := width & width - 1 != 0):
+        odd, width = (width < 1) | (width & width - 1 != 0), np.clip(width.astype(np.int64), 1, t.warp_size)
+        if odd.any():
             cause = self.machine.undefined("a shuffle's width is not a power of two")
             self.offered_tags[threads[spread(odd, threads)]] = cause
-        if argument[1] is not None:
-            self.machine.depends_on_data("a shuffle's source")
-            self.machine.doubts[threads] = np.minimum(self.machine.doubts[threads], argument[1])
+        self._steered("a shuffle's source", threads, argument)
         distance = argument[0].astype(np.int64) % (2**32 if self.machine.hip else t.warp_size)
         lanes = source_lanes(mode, t.lane[threads], distance, width) % t.warp_size
         sources = self.sources[threads] = threads - t.lane[threads] + lanes

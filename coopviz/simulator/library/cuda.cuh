@@ -135,12 +135,14 @@ template <class T, class Op> T __butterfly(const unsigned long mask, T value, Op
 }
 
 int __syncthreads_count(int predicate) {
-  __shared__ int votes[1024 / warpSize];
+  __shared__ int votes;
   const unsigned long lanes = __ballot_sync(__segment(warpSize), predicate);
-  if (__rank % warpSize == 0) votes[__rank / warpSize] = __popcll(lanes);
+  const bool first = !(__ballot_sync(__segment(warpSize), true) & __lanemask_lt());  // any thread may have exited
+  if (first) atomicExch(&votes, 0);
   __syncthreads();
-  int count = 0;
-  for (int warp = 0; warp * warpSize < __block_size; ++warp) count += votes[warp];
+  if (first) atomicAdd(&votes, __popcll(lanes));
+  __syncthreads();
+  const int count = votes;
   __syncthreads();
   return count;
 }
