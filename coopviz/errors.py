@@ -19,7 +19,7 @@ class InputError(_Explained, ValueError):
     """Input that cannot be used. With `text` and `position`, the message repeats the line and points at the place."""
 
     def __init__(self, message: str, text: str | None = None, position: int = 0) -> None:
-        self.reason = message
+        self.reason, self._place = message, (text, position)
         super().__init__(message if text is None else _pointing(message, text, position))
 
 

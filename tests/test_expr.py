@@ -71,14 +71,10 @@ def test_numpy_bounds_and_printed_text_agree_with_plain_python():
         text = random_text(rng, 4)
         expr, expected = DOMAIN.read(text), plain_python(text)
         assert values(expr) == expected, text
-        assert plain_python_with_truncation(to_text(expr)) == expected, text
+        assert plain_python(to_text(expr)) == expected, text
         low, high = bounds(expr, DOMAIN.ranges)
         assert low <= min(expected) and max(expected) <= high, text
         assert expr.subs({"i": -5, "j": -3}) == expected[0], text
-
-
-def plain_python_with_truncation(text):
-    return values(DOMAIN.read(text)) if "trunc" in text else plain_python(text)
 
 
 @pytest.mark.parametrize("theory", ["int", "bv"])

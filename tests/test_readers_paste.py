@@ -114,6 +114,13 @@ def test_an_error_inside_an_expression_repeats_it():
         cv.parse(SAMPLES["keywords"].replace("_i > 1", "n > 1"))
 
 
+def test_the_caret_points_at_the_mistake():
+    with pytest.raises(cv.InputError) as caught:
+        cv.parse("log\nFragment((4, 8) -> (1,), replicate: 1, forward_thread: _i * 8 + _q, forward_index: (0,))")
+    _, shown, caret = str(caught.value).splitlines()
+    assert "line 2" in str(caught.value) and shown[caret.index("^") :].startswith("_q")
+
+
 def test_an_encoding_that_is_cut_short_is_named():
     cut_short = "#mma = #ttg.nvidia_mma<{versionMajor = 2, vers"
     with pytest.raises(cv.InputError, match="nvidia_mma is cut short"):

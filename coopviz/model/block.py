@@ -57,7 +57,7 @@ class Block(Drawable):
             object.__setattr__(self, axis, whole(getattr(self, axis), f"a block's {axis} extent", 1, limit))
         object.__setattr__(self, "warp_size", one_of(whole(self.warp_size, "warp_size"), "warp_size", WARP_SIZES))
         if self.size > MAX_THREADS:
-            raise InputError(f"a {self} block has {self.size:,} threads, and the launch limit is {MAX_THREADS}")
+            raise InputError(f"a block of {self} has {self.size:,} threads, and the launch limit is {MAX_THREADS}")
 
     @classmethod
     def from_tags(cls, tags: Mapping[str, int], *, warp_size: int = 32) -> Block:

@@ -21,6 +21,7 @@ from coopviz.text import decode, read_file
 
 MAX_TOTAL_ROWS = 4 * MAX_ROWS  # in all the distinct layouts of one text
 _MOST_NAMED = 12
+_NEARBY = 2000  # characters after a layout's start in which its faulty expression is looked for
 _EXPECTED = (
     "expected what TileLang prints (Fragment(...), Layout(...) or an inferred layout), a Triton tensor type "
     "with its encoding, or a CuTe layout such as (4,8):(8,1)"
@@ -204,7 +205,9 @@ class _Collector:
             self.built[key] = self._build(seen)
         built = self.built[key]
         if isinstance(built, InputError):
-            self._fail(built.reason, seen.position, seen.name)
+            expression, offset = built._place
+            start = self.paste.text.find(expression, seen.position, seen.position + _NEARBY) if expression else -1
+            self._fail(built.reason, seen.position if start < 0 else start + offset, seen.name)
             return None
         layout = self.place(built)._with(name=seen.name)
         numbers = (layout.table() if isinstance(layout, Layout) else layout.offsets()).ravel()
@@ -220,7 +223,7 @@ class _Collector:
         try:
             layout = seen.build(self.options, *seen.parts)
         except InputError as error:
-            return InputError(error.reason)  # without the traceback, which keeps arrays alive
+            return InputError(error.reason, *error._place)  # without the traceback, which keeps arrays alive
         self.rows += len(layout.table()) if isinstance(layout, Layout) else layout.size
         return layout
 

@@ -172,14 +172,14 @@ class _Fields(dict[str, str]):
 
 @contextmanager
 def _naming(**expressions: str) -> Iterator[None]:
-    """An error is shown at the start of its layout, so one that lies inside an expression repeats them."""
+    """A finding has no caret, so an error inside an expression repeats the expressions."""
     try:
         yield
     except InputError as error:
         if str(error) == error.reason:
             raise
         shown = " or ".join(f"the {what} `{text.strip():.120}`" for what, text in expressions.items())
-        raise InputError(f"{error.reason}, in {shown}") from None
+        raise InputError(f"{error.reason}, in {shown}", *error._place) from None
 
 
 def _memory(_: Options, text: str) -> AnyLayout:

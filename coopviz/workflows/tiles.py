@@ -87,7 +87,7 @@ def tiles(block: BlockLike, size: int, *, mask: str | None = None) -> Tiles:
         trace = _simulate(given, block, size)
         if wrong:
             findings.append(_fault(block, size, masks, given, wrong, trace))
-    report = Report(f"tiles of {size} in a {block} block, warp size {width}", tuple(findings))
+    report = Report(f"tiles of {size} in a block of {block}, warp size {width}", tuple(findings))
     return Tiles(report, block, size, masks, given, wrong, trace, None if mask is None else str(mask))
 
 
