@@ -155,3 +155,11 @@ def test_runs():
 
 def test_a_negative_cute_stride_is_no_fault():
     assert codes(cv.parse("(_4,_8):(_-1,_4)")) == {("assumed", "note")}
+
+
+def test_the_target_gives_the_warp_size_unless_the_block_does():
+    blocks = [
+        cv.Kernel("", block, arch=arch).block
+        for block, arch in [(64, "gfx942"), (64, "gfx1100"), (cv.Block(64), "gfx942")]
+    ]
+    assert [block.warp_size for block in blocks] == [64, 32, 32]

@@ -26,6 +26,10 @@ def as_op(op: str, choices: Sequence[str] = OPS) -> str:
     return one_of(_OP_ALIASES.get(op, op) if isinstance(op, str) else op, "op", choices)
 
 
+def warp_size_of(arch: str) -> int:
+    return 64 if arch.startswith("gfx9") else 32
+
+
 def as_shape(shape: int | Sequence[int]) -> tuple[int, ...]:
     extents = shape if isinstance(shape, tuple | list | np.ndarray) else [shape]
     if not len(extents):
@@ -123,7 +127,7 @@ class Kernel(Drawable):
             raise InputError(f"a grid of {grid[0]} blocks in x is not a multiple of the cluster size {cluster}")
         vars(self).update(
             source=clean(text),
-            block=as_block(block),
+            block=as_block(block, None if isinstance(block, Block) else warp_size_of(arch)),
             grid=grid,
             shared_bytes=whole(shared_bytes, "shared_bytes", 0, MAX_SHARED_BYTES),
             cluster=cluster,

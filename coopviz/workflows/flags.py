@@ -11,7 +11,7 @@ import numpy as np
 
 from coopviz.errors import InputError
 from coopviz.model.block import as_block
-from coopviz.model.kernel import OPS, Expect, Kernel
+from coopviz.model.kernel import OPS, Expect, Kernel, warp_size_of
 
 if TYPE_CHECKING:
     from coopviz.simulator.trace import Trace
@@ -38,7 +38,7 @@ def add_kernel_flags(parser: argparse.ArgumentParser) -> None:
         "--arg", type=assignment, action="append", default=[], metavar="NAME=VALUE", help="a scalar argument; repeat it"
     )
     add("--shared-bytes", type=int, default=0, metavar="N", help="dynamic shared memory")
-    add("--warp-size", type=int, metavar="N", help="16, 32 or 64 (default: 32)")
+    add("--warp-size", type=int, metavar="N", help="16, 32 or 64 (default: 32, or 64 for gfx9)")
     add("--cluster", type=int, default=1, metavar="N", help="blocks in a cluster")
     add("--cooperative", action="store_true", help="a cooperative launch, which a grid barrier needs")
     add("--name", help="the kernel, if the file has several or it is a template")
@@ -84,8 +84,9 @@ def simulate_flagged(source: str, flags: argparse.Namespace) -> Trace:
     block = flags.block or launch_bounds(source, flags.name)
     if block is None:
         raise InputError("the kernel has no __launch_bounds__, so give its block size with --block")
+    warp_size = warp_size_of(flags.arch) if flags.warp_size is None else flags.warp_size
     launch = {key: getattr(flags, key) for key in ("grid", "shared_bytes", "cluster", "cooperative", "name", "arch")}
-    kernel = Kernel(source, as_block(block, flags.warp_size), tilelang=flags.tilelang, expect=_expect(flags), **launch)
+    kernel = Kernel(source, as_block(block, warp_size), tilelang=flags.tilelang, expect=_expect(flags), **launch)
     args = dict(flags.arg)
     if flags.output_init is not None:
         if kernel.expect is None:

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any
 from coopviz.analysis.coverage import Coverage, coverage
 from coopviz.analysis.participation import Participants, participants
 from coopviz.errors import InputError
-from coopviz.model.kernel import Kernel
+from coopviz.model.kernel import Kernel, warp_size_of
 from coopviz.model.layout import Layout, MemoryLayout
 from coopviz.model.report import Finding, Report, Result
 from coopviz.readers.parse import parse, read_all
@@ -145,7 +145,7 @@ def _audit(kernel: Any, args: tuple[Any, ...], kwargs: dict[str, Any], target: s
     program = tl.build(kernel, args, kwargs)
     values = scalars(program)
     lowered = tl.lower(program, target)
-    owned, unread = _layouts(tl.layouts(lowered.module), 64 if target.startswith("gfx9") else 32)
+    owned, unread = _layouts(tl.layouts(lowered.module), warp_size_of(target))
     layouts, reduces = list(owned.values()), tl.reduces(lowered.module)
     reductions = [_reduction(reduce, owned) for reduce in reduces]
     subject = f"audit of {program.func.attrs.get('global_symbol', 'a kernel')} for {target}, TileLang {tl.VERSION}"

@@ -12,7 +12,7 @@ import numpy as np
 from coopviz.errors import InputError, whole
 from coopviz.model.block import Block
 from coopviz.model.dtypes import as_dtype
-from coopviz.model.kernel import Kernel
+from coopviz.model.kernel import Kernel, warp_size_of
 from coopviz.model.report import Finding, Report, Result
 from coopviz.simulator.limits import MAX_ELEMENTS
 from coopviz.simulator.simulate import simulate
@@ -79,7 +79,7 @@ def _kernel(function: Any, source: str, target: str, values: dict[str, Any]) -> 
     extents = {str(tag): number(extent, values) for tag, extent in attrs["thread_extent"].items()}
     return Kernel(
         source,
-        Block.from_tags(extents, warp_size=64 if target.startswith("gfx9") else 32),
+        Block.from_tags(extents, warp_size=warp_size_of(target)),
         grid=[extents.get(f"blockIdx.{axis}", 1) for axis in "xyz"],
         shared_bytes=number(attrs.get("dyn_shared_memory_buf", 0), values),
         cluster=math.prod(map(int, attrs.get("cluster_dims", [1]))),
