@@ -55,7 +55,7 @@ class Block(Drawable):
     def __post_init__(self) -> None:
         for axis, limit in zip("xyz", BLOCK_LIMITS, strict=True):
             object.__setattr__(self, axis, whole(getattr(self, axis), f"a block's {axis} extent", 1, limit))
-        object.__setattr__(self, "warp_size", one_of(whole(self.warp_size, "warp_size"), "warp_size", WARP_SIZES))
+        object.__setattr__(self, "warp_size", as_warp_size(self.warp_size))
         if self.size > MAX_THREADS:
             raise InputError(f"a block of {self} has {self.size:,} threads, and the launch limit is {MAX_THREADS}")
 
@@ -100,6 +100,10 @@ def as_dims(value: int | Sequence[int], what: str, limits: Sequence[int]) -> tup
     padded = zip([*extents, 1, 1], "xyz", limits, strict=False)
     x, y, z = (whole(extent, f"{what}'s {axis} extent", 1, limit) for extent, axis, limit in padded)
     return x, y, z
+
+
+def as_warp_size(warp_size: int) -> int:
+    return one_of(whole(warp_size, "warp_size"), "warp_size", WARP_SIZES)
 
 
 def as_block(block: BlockLike, warp_size: int | None = None) -> Block:

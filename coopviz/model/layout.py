@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from coopviz.errors import InputError, one_of, whole
-from coopviz.model.block import WARP_SIZES, Block, BlockLike, as_block
+from coopviz.errors import InputError, whole
+from coopviz.model.block import Block, BlockLike, as_block, as_warp_size
 from coopviz.model.kernel import as_shape
 from coopviz.model.report import Drawable, Finding, plural
 
@@ -123,7 +123,7 @@ class Layout(_Tile):
         geometry = None if block is None else as_block(block, warp_size)
         warp_size = geometry.warp_size if geometry else 32 if warp_size is None else warp_size
         vars(self).update(shape=shape, name=_name(name), block=geometry, _table=table, _origin=Origin())
-        vars(self).update(warp_size=one_of(whole(warp_size, "warp_size"), "warp_size", WARP_SIZES))
+        vars(self).update(warp_size=as_warp_size(warp_size))
 
     def table(self) -> np.ndarray:
         """Read-only int64 rows of (block-wide thread, slot, row-major element), distinct and sorted."""

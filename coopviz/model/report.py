@@ -31,9 +31,14 @@ class Finding:
         # Witnesses are built from NumPy values; this leaves only what JSON holds.
         object.__setattr__(self, "witness", json.loads(json.dumps(self.witness, default=lambda v: v.tolist())))
 
-    def __str__(self) -> str:
+    @property
+    def _sentence(self) -> str:
+        """The message, with its line unless it names that itself."""
         place = "" if self.line is None or f"line {self.line}" in self.message else f" (line {self.line})"
-        return f"{self.severity} [{self.code}] {self.message}{place}"
+        return self.message + place
+
+    def __str__(self) -> str:
+        return f"{self.severity} [{self.code}] {self._sentence}"
 
 
 @dataclass(frozen=True, repr=False)

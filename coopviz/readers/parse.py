@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any
 
-from coopviz.errors import InputError, one_of, whole
-from coopviz.model.block import WARP_SIZES, Block, BlockLike, as_block
+from coopviz.errors import InputError, one_of
+from coopviz.model.block import Block, BlockLike, as_block, as_warp_size
 from coopviz.model.dtypes import as_dtype
 from coopviz.model.layout import MAX_ROWS, Layout, MemoryLayout, tile_shape
 from coopviz.model.report import Drawable, Finding, plural
@@ -118,7 +118,7 @@ def read_all(
         None if dtype is None else 8 * as_dtype(dtype).itemsize,
     )
     if warp_size is not None:
-        warp_size = one_of(whole(warp_size, "warp_size"), "warp_size", WARP_SIZES)
+        warp_size = as_warp_size(warp_size)
     place = functools.partial(_placed, block=block, warp_size=warp_size)
     if isinstance(source, Layout | MemoryLayout):
         return Reading([place(source)])

@@ -145,9 +145,8 @@ def _explanation(page: Page) -> str:
 
 
 def _finding(finding: Finding) -> str:
-    sentence = str(finding).partition("] ")[2]
     code = f'<b class="cv-code" title="{finding.severity}">{escape(finding.code)}</b>'
-    return f'<div class="cv-finding cv-{finding.severity}">{code} <span>{escape(sentence)}</span></div>'
+    return f'<div class="cv-finding cv-{finding.severity}">{code} <span>{escape(finding._sentence)}</span></div>'
 
 
 def _sections(sections: Sections, theme: str) -> str:

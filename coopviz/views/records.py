@@ -100,7 +100,7 @@ def _markdown(thing: Drawable) -> str:
     report = check(thing)
     blocks = [f"### {_literal(report.subject)}: **{report.verdict}**"]
     for finding in report.findings:
-        blocks.append(f"- **{finding.severity}** `{finding.code}`: {_literal(str(finding).partition('] ')[2])}")
+        blocks.append(f"- **{finding.severity}** `{finding.code}`: {_literal(finding._sentence)}")
         if finding.witness and finding.severity != "note":
             witness = json.dumps(finding.witness)
             shown = re.sub("[`<]", lambda sign: f"\\u{ord(sign[0]):04x}", witness[:400])  # still JSON, and no markup

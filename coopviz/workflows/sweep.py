@@ -35,7 +35,7 @@ class Case:
         return REJECTED if any(f.code == REJECTED for f in self.report.findings) else self.report.verdict
 
     def __str__(self) -> str:
-        return ", ".join(f"{name} = {value}" for name, value in self.point.items())
+        return _label(self.point)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -120,7 +120,7 @@ def _case(fn: Callable[..., Any], point: dict[str, Any]) -> Case:
     except Exception as error:
         reason = f"{type(error).__name__}: {str(error).strip():.2000}"
         finding = Finding(code, "unknown", reason.splitlines()[0][:300], {"error": reason})
-        report = Report(", ".join(f"{name} = {value}" for name, value in point.items()), (finding,))
+        report = Report(_label(point), (finding,))
         return Case(point, report, report)
 
 
@@ -138,6 +138,10 @@ def _summary(cases: tuple[Case, ...]) -> tuple[Finding, ...]:
         points = [{name: _plain(value) for name, value in each.point.items()} for each in found]
         findings.append(Finding(code, severity, message, {"points": points, "first": first.witness}))
     return tuple(findings)
+
+
+def _label(point: dict[str, Any]) -> str:
+    return ", ".join(f"{name} = {value}" for name, value in point.items())
 
 
 def _plain(value: Any) -> Any:
