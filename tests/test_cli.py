@@ -138,3 +138,10 @@ def test_an_output_can_be_filled_first(check):
     status, out = check(source, *flags)
     assert status == 1 and "--output-init" in out
     assert check(source, *flags, "--output-init", 0)[0] == 0
+
+
+def test_a_kernel_beside_layouts_is_never_passed_over_in_silence(check):
+    racing = "__global__ void k() { __shared__ int s; s = threadIdx.x; }\n"
+    assert "also holds a kernel, which was not checked" in check(GOOD + racing)[1]
+    status, out = check(GOOD + racing, "--block", 64)
+    assert status == 1 and "race" in out

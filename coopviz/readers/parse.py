@@ -49,6 +49,7 @@ class Reading:
     layouts: list[AnyLayout] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     reductions: list[Reduction] = field(default_factory=list)
+    kernel_line: int | None = None  # where CUDA source stands beside the layouts
 
     @property
     def unread(self) -> list[Finding]:
@@ -128,6 +129,8 @@ def read_all(
         collector.add(seen)
     if collector.first_failure and not collector.reading.layouts:
         raise paste.error(*collector.first_failure)
+    if (start := paste.text.find("__global__")) >= 0:
+        collector.reading.kernel_line = paste.line(start)
     return collector.reading
 
 

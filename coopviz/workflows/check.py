@@ -59,7 +59,11 @@ def contents(source: Any, **options: Any) -> list[Any]:
         result = participants(reduction.layout, axis=reduction.axis)
         subject = f"tt.reduce on line {reduction.line}: {result.report.subject}"
         things.append(replace(result, report=replace(result.report, subject=subject)))
-    return things + [Report("not read", tuple(reading.findings))] * bool(reading.findings)
+    left_out = list(reading.findings)
+    if reading.kernel_line:
+        message = "The text also holds a kernel, which was not checked: give its launch with --block, or use cv.Kernel."
+        left_out.append(Finding("unchecked", "note", message, line=reading.kernel_line))
+    return things + [Report("not read", tuple(left_out))] * bool(left_out)
 
 
 def _block_report(block: Block) -> Report:
